@@ -1,0 +1,1 @@
+"""Stops served language models from looping."""

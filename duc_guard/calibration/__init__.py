@@ -1,0 +1,1 @@
+"""Makes a guard from a model, one stage per module."""

@@ -1,0 +1,1 @@
+"""Benchmarks against other remedies, and reproductions of the two papers."""

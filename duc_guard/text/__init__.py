@@ -1,0 +1,1 @@
+"""Measures of repetition in plain text, and readers for prompts and logs."""
