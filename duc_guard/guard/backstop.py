@@ -1,0 +1,54 @@
+"""The backstop: behind an open gate, damps what the reply has already said, and ends it as a last resort."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from duc_guard.guard.gate import Gate, Verdict
+from duc_guard.guard.history import REACH, Rows, age_of_latest
+from duc_guard.guard.vocabulary import Kind
+
+WINDOW = 256
+PRESENCE = 1.0  # Logits lost by a word that the window holds.
+PER_MATCH = 1.5  # Logits lost for each token of the earlier passage that it would continue.
+LONGEST_MATCH = 6
+END_BIAS = 1000.0  # Added, not set, so that a grammar's ban on ending stands.
+
+
+class Adjustments(NamedTuple):
+    tokens: Tensor  # [rows, candidates]
+    loss: Tensor
+    end_tokens: Tensor  # [rows]
+    ending: Tensor
+
+    def apply_(self, logits: Tensor) -> None:
+        """Subtract each token's largest loss, in place and with no buffer the size of the vocabulary."""
+        tokens = self.tokens.clamp(max=logits.shape[1] - 1)
+        logits.scatter_reduce_(1, tokens, (logits.gather(1, tokens) - self.loss).to(logits.dtype), "amin")
+        logits.scatter_add_(1, self.end_tokens[:, None], (END_BIAS * self.ending[:, None]).to(logits.dtype))
+
+
+def penalties(gate: Gate, rows: Rows, verdict: Verdict) -> tuple[Tensor, Tensor]:
+    """Tokens and the logits that each loses at strength 1, as two [rows, candidates] tensors."""
+    vocabulary = gate.vocabulary
+    recent = gate.tokens.recent(rows, WINDOW + LONGEST_MATCH).long()
+    shapes = vocabulary.shapes[recent]
+    contexts = shapes[:, 1:].unfold(1, LONGEST_MATCH, 1)
+    differs = contexts != shapes[:, None, :LONGEST_MATCH]
+    match = age_of_latest(differs.flatten(0, 1)).view(-1, WINDOW)
+
+    # A loop longer than the window continues with the token that followed the phrase's last copy.
+    distant = gate.tokens.recent(rows, REACH).gather(1, (verdict.period[:, None] - 1).clamp(min=0))
+    said = torch.cat([recent[:, :WINDOW], distant], 1)
+    match = torch.cat([match, LONGEST_MATCH * (verdict.period[:, None] > WINDOW)], 1)
+    loss = (PRESENCE + PER_MATCH * match) * (said != vocabulary.blank)
+
+    tokens = vocabulary.spellings[said]
+    letter, glued = vocabulary.kinds[:, Kind.LETTER], vocabulary.kinds[:, Kind.GLUED]
+    # Among words, only the choice of the next word is damped: spelling, numbering and syntax stay whole.
+    mid_word = letter[recent[:, :1]] & glued[said]
+    spared = verdict.wordy[:, None] & (~letter[said] | mid_word)
+    respelt_mid_word = letter[recent[:, :1, None]] & glued[tokens] & (tokens != said[..., None])
+    loss = loss.masked_fill(spared, 0)[..., None] * ~respelt_mid_word
+    return tokens.flatten(1), loss.flatten(1)

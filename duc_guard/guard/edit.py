@@ -1,0 +1,110 @@
+"""The one edit to the residual stream, of which every mode is a weighting."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Normalisation = Literal["none", "layer_norm", "constant_norm_rescale"]
+NO_THRESHOLD = -1e30  # Makes a unit linear, as a probe direction is.
+TENSORS = ("encoder", "bias", "threshold", "decoder", "gains", "offsets")
+
+
+class Term(IntEnum):
+    """Rows of `gains` and `offsets`, and columns of the per-token weights."""
+
+    FEATURES = 0
+    STEERING = 1
+    PROBE = 2
+    INDUCTION = 3
+
+
+class Edit(nn.Module):
+    """Adds Σᵢ (gainᵢ · fᵢ(h) + offsetᵢ) · decoderᵢ to the stream h that enters block `layer`.
+
+    A unit fᵢ is an SAE feature or a probe direction. A gain of -1 deactivates it; an offset steers.
+    A TopK SAE keeps its whole encoder, with the edited units first, since its features compete.
+    """
+
+    encoder: Tensor  # [read units, width]
+    bias: Tensor
+    threshold: Tensor
+    decoder: Tensor  # [units, width]
+    gains: Tensor  # [terms, units]
+    offsets: Tensor
+
+    def __init__(
+        self, layer: int, normalisation: Normalisation = "none", top_k: int | None = None, **tensors: Tensor
+    ) -> None:
+        super().__init__()
+        self.layer, self.normalisation, self.top_k = layer, normalisation, top_k
+        for name in TENSORS:
+            self.register_buffer(name, tensors[name], persistent=False)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: getattr(self, name) for name in TENSORS}
+
+    def with_tensors(self, **tensors: Tensor) -> "Edit":
+        return Edit(self.layer, self.normalisation, self.top_k, **(self.tensors() | tensors))
+
+    def copy_to(self, device: torch.device | str, dtype: torch.dtype) -> "Edit":
+        return self.with_tensors(
+            **{name: tensor.to(device, dtype) for name, tensor in self.tensors().items()}
+        )
+
+    def keep(self, units: Tensor) -> "Edit":
+        """The same edit on these units alone."""
+        read = units
+        if self.top_k:
+            everything = torch.arange(len(self.encoder), device=units.device)
+            read = torch.cat([units, everything[~torch.isin(everything, units)]])
+        return self.with_tensors(
+            encoder=self.encoder[read],
+            bias=self.bias[read],
+            threshold=self.threshold[read],
+            decoder=self.decoder[units],
+            gains=self.gains[:, units],
+            offsets=self.offsets[:, units],
+        )
+
+    def activations(self, stream: Tensor) -> Tensor:
+        """The units' values, in the stream's own scale."""
+        if self.normalisation == "none":
+            return self._encode(stream)
+        if self.normalisation == "layer_norm":  # Centring is folded into the encoder.
+            scale = stream.std(-1, keepdim=True) + 1e-5
+        else:
+            scale = stream.norm(dim=-1, keepdim=True) / stream.shape[-1] ** 0.5
+        return self._encode(stream / scale) * scale
+
+    def _encode(self, stream: Tensor) -> Tensor:
+        drive = functional.linear(stream, self.encoder, self.bias)
+        active = drive > self.threshold
+        if self.top_k:
+            active = active & (drive >= drive.topk(self.top_k).values[..., -1:])
+        return (drive * active)[..., : len(self.decoder)]
+
+    def forward(self, stream: Tensor, weights: Tensor) -> Tensor:
+        """The change to the stream: exactly zero in rows whose weights, [..., terms], are zero."""
+        per_term = self.activations(stream)[..., None, :] * self.gains + self.offsets
+        change = (per_term * weights[..., None]).sum(-2) @ self.decoder
+        return change.nan_to_num(0.0, 0.0, 0.0)
+
+
+def merge(edits: Sequence[Edit]) -> dict[int, list[Edit]]:
+    """Edits by layer, joined where they can share their two matrix products."""
+    by_layer: dict[int, list[Edit]] = {}
+    for layer in sorted({edit.layer for edit in edits}):
+        here = [edit for edit in edits if edit.layer == layer]
+        plain = [edit for edit in here if edit.normalisation == "none" and not edit.top_k]
+        by_layer[layer] = [edit for edit in here if edit not in plain]
+        if plain:
+            joined = {
+                name: torch.cat([getattr(edit, name) for edit in plain], int(name in ("gains", "offsets")))
+                for name in TENSORS
+            }
+            by_layer[layer].append(Edit(layer, **joined))  # type: ignore[arg-type]
+    return by_layer

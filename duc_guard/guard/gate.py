@@ -1,0 +1,146 @@
+"""The gate: decides from a reply's tokens alone, row by row, whether it is looping.
+
+A *drought* is the stretch since the reply last said something new. A second copy of anything is a
+drought too, so the gate waits until the drought repeats itself: that is the third adjacent copy.
+Every stage reads only stored values of earlier rows, so any split of a reply into calls gives the
+same verdicts.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from duc_guard.guard.history import CHUNK, REACH, History, Rows, age_of_latest
+from duc_guard.guard.phrases import CONTEXT, WORDS_KEY, Phrase, Phrases
+from duc_guard.guard.quotes import Quotes
+from duc_guard.guard.vocabulary import Vocabulary
+
+# Tokens of drought that are allowed before the gate opens.
+WORDS_ALLOWANCE = 28
+LAYOUT_ALLOWANCE = 112
+DATA_ALLOWANCE = 384
+THIRD_COPY = 12  # Tokens of the third copy to see, and at least a quarter of the drought.
+ECHO_WINDOW, ECHO_COUNT = 64, 48  # A mutating loop: nearly every token is one of a few words.
+
+HOLD = 24  # Tokens that the gate stays open after it last saw the loop.
+MEMORY = 256  # Tokens for which a relapse reopens it, and over which strain is counted.
+RELAPSE = 10
+STRAIN_PER_LEVEL = 8
+MAX_LEVEL = 4.0
+END_AT_BOUNDARY, END_ANYWHERE = 20, 48  # Strain at which the reply is ended.
+
+
+class Verdict(NamedTuple):
+    level: Tensor  # 0 while shut; from 1 upwards the longer the loop lasts.
+    looping: Tensor
+    ending: Tensor
+    reasoning: Tensor
+    wordy: Tensor
+    period: Tensor  # Distance to the last copy of the row's phrase, or 0.
+
+
+class Gate:
+    def __init__(self, vocabulary: Vocabulary, slots: int) -> None:
+        self.vocabulary = vocabulary
+        self.device = device = vocabulary.kinds.device
+        self._phrases = Phrases(vocabulary)
+        self._quotes = Quotes(vocabulary, slots)
+        self.tokens = History(slots, vocabulary.blank, torch.int32, device)
+        self._keys = History(slots, -1, torch.int32, device)
+        self._novel, self._shallow = (History(slots, True, torch.bool, device) for _ in range(2))
+        self._echoes, self._loops, self._hits, self._reasoning = (
+            History(slots, False, torch.bool, device) for _ in range(4)
+        )
+
+    def admit(self, slot: int, prompt: Sequence[int]) -> None:
+        """Start a new reply in `slot`."""
+        for history in (
+            self.tokens,
+            self._keys,
+            self._novel,
+            self._shallow,
+            self._echoes,
+            self._loops,
+            self._hits,
+        ):
+            history.clear(slot)
+        self._quotes.admit(slot, prompt)
+        if markers := self.vocabulary.reasoning:
+            # A chat template opens the block in the prompt's last few tokens.
+            last = next((token for token in reversed(prompt[-WORDS_KEY:]) if token in markers), None)
+            self._reasoning.clear(slot, last == markers[0])
+
+    def step(self, rows: Rows, tokens: Tensor, reach: int = REACH) -> Verdict:
+        """Judge new rows. `reach` may be cut to the longest reply's length plus one, to save work."""
+        recent = self.tokens.push(rows, tokens.clamp(0, self.vocabulary.blank), CONTEXT + 2).long()
+        phrase = self._phrases.read(recent)
+
+        key = phrase.key.int()
+        earlier = self._keys.push(rows, key.masked_fill(phrase.undecided, -1), reach)[:, 1:]
+        period = age_of_latest(earlier == key[:, None]) + 1
+        seen = period < reach
+        drought = age_of_latest(self._novel.push(rows, ~(seen | phrase.undecided), reach))
+        quoted_copies = self._quotes.copies(rows.slots, phrase.shape_key)
+        quoting = drought < (period * quoted_copies).clamp(max=REACH)
+        deep = phrase.undecided | ((drought >= period) & ~quoting)
+        third_copy = age_of_latest(self._shallow.push(rows, ~deep, reach))
+
+        stuck = (drought >= _allowance(phrase)) & (third_copy >= (drought // 4).clamp(min=THIRD_COPY))
+        mutating = self._echoes.push(rows, phrase.echo & ~quoting, ECHO_WINDOW).sum(1) >= ECHO_COUNT
+        reasoning, current_part = self._follow_reasoning(rows)
+        alert = (self._loops.push(rows, stuck | mutating, MEMORY) & current_part).any(1)
+        looping = stuck | mutating | (alert & seen & (drought >= RELAPSE))
+        hits = self._hits.push(rows, looping, MEMORY) & current_part
+
+        strain = hits.sum(1)
+        is_open = hits[:, :HOLD].any(1)
+        return Verdict(
+            level=is_open * (1 + (strain - 1) / STRAIN_PER_LEVEL).clamp(1, MAX_LEVEL),
+            looping=looping,
+            ending=is_open & (strain >= torch.where(phrase.at_boundary, END_AT_BOUNDARY, END_ANYWHERE)),
+            reasoning=reasoning,
+            wordy=phrase.wordy,
+            period=period * seen,
+        )
+
+    def _follow_reasoning(self, rows: Rows) -> tuple[Tensor, Tensor | bool]:
+        """Whether each row is in a reasoning block, and which recent tokens follow the block's end."""
+        if not (markers := self.vocabulary.reasoning):
+            return torch.zeros_like(rows.slots, dtype=torch.bool), True
+        recent = self.tokens.recent(rows, MEMORY)
+        opened, closed = (age_of_latest(recent == marker) for marker in markers)
+        # A row a whole chunk back was stored by an earlier call.
+        inherited = self._reasoning.recent(rows, CHUNK + 1)[:, CHUNK]
+        reasoning = torch.where(opened == closed, inherited, opened < closed)
+        self._reasoning.push(rows, reasoning, 1)
+        return reasoning, torch.arange(MEMORY, device=self.device) < closed[:, None]
+
+    def feed(self, slot: int, tokens: Sequence[int], start: int = 0) -> Verdict:
+        """Judge one or more consecutive tokens of one reply, of which the first has index `start`."""
+        verdicts = []
+        for chunk in torch.tensor(tokens, device=self.device).split(CHUNK):
+            indices = torch.arange(start, start + len(chunk), device=self.device)
+            start += len(chunk)
+            verdicts.append(
+                self.step(Rows.at(torch.full_like(indices, slot), indices), chunk, reach_for(start))
+            )
+        return Verdict(*map(torch.cat, zip(*verdicts, strict=True)))
+
+
+def _allowance(phrase: Phrase) -> Tensor:
+    return torch.where(
+        phrase.wordy, WORDS_ALLOWANCE, torch.where(phrase.data, DATA_ALLOWANCE, LAYOUT_ALLOWANCE)
+    )
+
+
+def reach_for(reply_length: int) -> int:
+    return min(max(reply_length, 1) + 1, REACH)
+
+
+def replay(vocabulary: Vocabulary, prompt: Sequence[int], reply: Sequence[int]) -> Verdict:
+    """The verdict on each token of a reply that is not empty."""
+    gate = Gate(vocabulary, slots=1)
+    gate.admit(0, prompt)
+    return gate.feed(0, reply)

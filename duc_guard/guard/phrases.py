@@ -1,0 +1,75 @@
+"""Turns the tokens before a row into a key, which is equal where the reply says the same thing."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from duc_guard.guard.vocabulary import Kind, Vocabulary
+
+CONTEXT = 32  # Tokens that a key can depend on.
+WORDS_KEY = 8  # Key length among words. Numbers recur by chance, so their keys use the whole context.
+COUNTER_TOKENS = 6
+WORD_NEARBY = 24
+_MODULUS = 2**31 - 1
+_MULTIPLIERS = [pow(48271, 7 * age + 3, _MODULUS) for age in range(CONTEXT)]
+
+
+class Phrase(NamedTuple):
+    key: Tensor
+    shape_key: Tensor  # Blind to numbers and spelling; for comparison with the prompt.
+    undecided: Tensor  # Part of a number that may turn out to be a list counter.
+    wordy: Tensor
+    data: Tensor  # Numbers or unbroken letters, such as base64, rather than layout.
+    at_boundary: Tensor  # The token ends a line or a sentence.
+    echo: Tensor  # A word that the context already holds twice.
+
+
+class Phrases:
+    """A key covers the current line, sentence or list item only, which drops the counter before it.
+
+    So `17. Leek` equals `18. Leek`, and items match in any order, while `7 x 3 = 21` keeps its numbers.
+    """
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        device = vocabulary.kinds.device
+        self._multipliers = torch.tensor(_MULTIPLIERS, device=device)
+        self._far = torch.arange(CONTEXT, device=device) >= WORDS_KEY
+
+    def read(self, recent: Tensor) -> Phrase:
+        """`recent` is [rows, CONTEXT + 2], newest first."""
+        kinds = torch.embedding(self._vocabulary.kinds, recent)
+        own, before, earlier = (kinds[:, age : age + CONTEXT].unbind(2) for age in range(3))
+        letter, number = own[Kind.LETTER], own[Kind.NUMBER]
+
+        starts_word = letter & ~own[Kind.GLUED]
+        after_text = before[Kind.LETTER] | before[Kind.NUMBER]
+        wordy = (starts_word | (letter & ~after_text))[:, :WORD_NEARBY].any(1)
+        continues = number | own[Kind.GLUED]  # as in `1.5` and `self.x`
+        after_counter = before[Kind.MARKER] & earlier[Kind.NUMBER] & ~continues
+        after_counter &= before[Kind.STOP] | starts_word
+        after_item = before[Kind.COMMA] & earlier[Kind.LETTER] & starts_word
+        after_clause = before[Kind.NEWLINE] | (before[Kind.STOP] & ~continues) | after_item
+        cuts = after_counter | (wordy[:, None] & after_clause)
+        outside = (cuts.cumsum(1) > cuts) | (wordy[:, None] & self._far)
+        key = ((recent[:, :CONTEXT] + 1) * self._multipliers).masked_fill(outside, 0).sum(1) % _MODULUS
+
+        numeric = number | (own[Kind.MARKER] & before[Kind.NUMBER])
+        shapes = self._vocabulary.shapes[recent[:, :CONTEXT]]
+        return Phrase(
+            key=key,
+            shape_key=(shapes * self._multipliers)[:, :WORDS_KEY].sum(1) % _MODULUS,
+            undecided=numeric[:, 0] & ~numeric[:, :COUNTER_TOKENS].all(1),
+            wordy=wordy,
+            data=(letter | number).any(1) & ~after_counter.any(1),
+            at_boundary=own[Kind.NEWLINE][:, 0] | (own[Kind.STOP][:, 0] & before[Kind.LETTER][:, 0]),
+            echo=starts_word[:, 0] & ((shapes == shapes[:, :1]).sum(1) > 2),
+        )
+
+
+def prompt_shape_keys(shapes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """`Phrase.shape_key` at every position of a sequence."""
+    return np.convolve(shapes, _MULTIPLIERS[:WORDS_KEY], "valid") % _MODULUS

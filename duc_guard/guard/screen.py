@@ -1,0 +1,77 @@
+"""Replays the gate on the host, skipping the work for replies that plainly hold no loop."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from duc_guard.guard.gate import ECHO_COUNT, ECHO_WINDOW, WORDS_ALLOWANCE, Gate
+from duc_guard.guard.phrases import CONTEXT
+from duc_guard.guard.vocabulary import Kind, Vocabulary
+
+
+class Screen:
+    """Plain lists of what `Watch` looks up per token. Build one per vocabulary."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        kinds = vocabulary.kinds.unbind(1)
+        self.judged: list[bool] = (~(kinds[Kind.NUMBER] | kinds[Kind.MARKER])).tolist()
+        self.may_cut: list[bool] = (
+            kinds[Kind.NEWLINE] | kinds[Kind.STOP] | kinds[Kind.MARKER] | kinds[Kind.COMMA]
+        ).tolist()
+        self.starts_word: list[bool] = (kinds[Kind.LETTER] & ~kinds[Kind.GLUED]).tolist()
+        self.shapes: list[int] = vocabulary.shapes.tolist()
+
+
+class Watch:
+    """Follows one reply, and knows the index of the first token at which its gate is open.
+
+    A token pair that is new to the reply makes a new phrase, so the gate cannot open soon after one.
+    Only where neither that nor a varied wording rules a loop out is the gate itself run.
+    """
+
+    def __init__(self, screen: Screen, prompt: Sequence[int]) -> None:
+        self._screen, self._prompt = screen, prompt
+        self._reply: list[int] = []
+        self._pairs: set[tuple[int, int]] = set()
+        self._last_new = -1
+        self._last_seen: dict[int, int] = {}
+        self._echoes: deque[int] = deque(maxlen=ECHO_COUNT)
+        self._gate: Gate | None = None
+        self._judged = 0
+        self.first_open: int | None = None
+
+    def __len__(self) -> int:
+        return len(self._reply)
+
+    def extend(self, tokens: Sequence[int]) -> None:
+        if self.first_open is not None or not self._may_open(tokens):
+            return
+        if self._gate is None:
+            self._gate = Gate(self._screen.vocabulary, slots=1)
+            self._gate.admit(0, self._prompt)
+        opened = self._gate.feed(0, self._reply[self._judged :], self._judged).level.nonzero()
+        if len(opened):
+            self.first_open = self._judged + int(opened[0])
+        self._judged = len(self._reply)
+
+    def _may_open(self, tokens: Sequence[int]) -> bool:
+        screen, reply, blank = self._screen, self._reply, self._screen.vocabulary.blank
+        suspect = False
+        for index, raw in enumerate(tokens, len(reply)):
+            token = min(raw, blank)
+            previous = reply[-1] if reply else blank
+            reply.append(token)
+            pair = (blank if screen.may_cut[previous] else previous, token)
+            # After a possible cut the phrase may be this token alone, which is new only if the token is.
+            if screen.judged[token] and pair not in self._pairs:
+                self._last_new = index
+            self._pairs.add(pair)
+            self._pairs.add((blank, token))
+            if screen.starts_word[token]:
+                shape = screen.shapes[token]
+                if index - self._last_seen.get(shape, -CONTEXT) < CONTEXT:
+                    self._echoes.append(index)
+            self._last_seen[screen.shapes[token]] = index
+            mutating = len(self._echoes) == ECHO_COUNT and index - self._echoes[0] < ECHO_WINDOW
+            suspect = suspect or mutating or index - self._last_new >= WORDS_ALLOWANCE
+        return suspect

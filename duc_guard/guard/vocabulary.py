@@ -1,0 +1,99 @@
+"""What the gate and the backstop need to know about each token, as lookup tables."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any, Self
+
+import regex
+import torch
+from torch import Tensor
+from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+SPELLINGS = 4  # with and without a leading space, capitalised or not
+REASONING_MARKERS = (("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>"))
+
+
+class Kind(IntEnum):
+    """Columns of `Vocabulary.kinds`. A token can be of several kinds."""
+
+    LETTER = 0
+    GLUED = 1  # letters that continue the word before them
+    NUMBER = 2
+    NEWLINE = 3
+    STOP = 4
+    MARKER = 5  # can follow a list counter
+    COMMA = 6
+
+
+_PATTERNS = {
+    Kind.LETTER: regex.compile(r"(?s)(?!\W*(?i:true|false|null|none|nan)\W*$).*[\p{L}\p{So}]"),
+    Kind.GLUED: regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{M}]"),
+    Kind.NUMBER: regex.compile(r"\s*\d+$"),
+    Kind.NEWLINE: regex.compile(r"(?s).*\n"),
+    Kind.STOP: regex.compile(r"[\"”')]*[.!?。！？][\s\"”')*]*$"),
+    Kind.MARKER: regex.compile(r"[.:、．][\s*]*$|\)$"),
+    Kind.COMMA: regex.compile(r"[,;，、；]$"),
+}
+_DRAWING = regex.compile(r"[\s\u2500-\u25ff]+")  # Box rules and bars are symbols, unlike emoji.
+_TRAILING_BYTES = tuple(
+    spelling for byte in range(0x80, 0xC0) for spelling in (bytes_to_unicode()[byte], f"<0x{byte:X}>")
+)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Each table has one row per token, then one for `blank`, which stands before a reply's start."""
+
+    kinds: Tensor
+    shapes: Tensor  # One id for all spellings of a word, and one for all numbers.
+    spellings: Tensor  # The tokens that differ from this one only in case or leading space.
+    reasoning: tuple[int, int] | None
+
+    @property
+    def blank(self) -> int:
+        return len(self.kinds) - 1
+
+    def to(self, device: torch.device | str) -> Self:
+        tables = {name: getattr(self, name).to(device) for name in ("kinds", "shapes", "spellings")}
+        return replace(self, **tables)
+
+    @classmethod
+    def of(cls, tokenizer: Any) -> Self:
+        size = len(tokenizer)
+        # A token decoded alone may lose its leading space.
+        anchor = tokenizer.encode("a", add_special_tokens=False)[-1]
+        skip = len(tokenizer.decode([anchor]))
+        pairs = [[anchor, token] for token in range(size)]
+        texts = [text[skip:] for text in tokenizer.batch_decode(pairs, clean_up_tokenization_spaces=False)]
+        pieces = tokenizer.convert_ids_to_tokens(list(range(size)))
+
+        kinds = [_kinds(text, piece) for text, piece in zip(texts, pieces, strict=True)]
+        kinds.append(_kinds("\n", "\n"))
+        families: dict[str | int, list[int]] = defaultdict(list)
+        for token, text in enumerate([*texts, ""]):
+            word = text.strip(" ")
+            families["0" if kinds[token][Kind.NUMBER] else word.lower() if word.isalpha() else token].append(
+                token
+            )
+        shapes, spellings = [0] * len(kinds), [[0]] * len(kinds)
+        for name, family in families.items():
+            for token in family:
+                shapes[token] = family[0]
+                others = [] if name == "0" else [other for other in family if other != token]
+                spellings[token] = [token, *others, *[token] * SPELLINGS][:SPELLINGS]
+
+        ids = tokenizer.get_vocab()
+        markers = [(ids[start], ids[end]) for start, end in REASONING_MARKERS if start in ids and end in ids]
+        return cls(
+            torch.tensor(kinds), torch.tensor(shapes), torch.tensor(spellings), next(iter(markers), None)
+        )
+
+
+def _kinds(text: str, piece: str) -> list[bool]:
+    kinds = [bool(_PATTERNS[kind].match(text)) for kind in Kind]
+    if text.startswith("\ufffd") and piece.startswith(_TRAILING_BYTES):
+        kinds[Kind.GLUED] = True
+    if _DRAWING.fullmatch(text):
+        kinds[Kind.LETTER] = False
+    return kinds
