@@ -1,0 +1,1 @@
+../../serving/prometheus/rules.yaml
