@@ -23,6 +23,9 @@ def dashboard_queries(model, mode="on", window="5m"):
 
 
 def rule_queries(kind):
-    """The expressions of every "alert" or every "record", by name."""
+    """The expressions of every "alert" or every "record", by name.
+
+    For a recorded value, query its name: run by hand, its expression mixes fresh and last-recorded samples.
+    """
     groups = yaml.safe_load(RULES.read_text())["groups"]
     return {rule[kind]: rule["expr"] for group in groups for rule in group["rules"] if kind in rule}
