@@ -61,7 +61,7 @@ def _symbols(words: list[str]) -> dict[str, str]:
             variants += [word[:cut] + word[cut + 1 :] for cut in range(1, len(word))]
             if len(word) >= 6:
                 variants.append(word[:-2])
-        known = [by_variant[variant] for variant in (*variants, word[1:]) if variant in by_variant]
+        known = [by_variant[variant] for variant in (*variants, word[1:] * (len(variants) > 4)) if variant in by_variant]
         symbols[word] = known[0] if known else chr(len(symbols))
         if count > 1 and len(variants) > 4:
             variants.append(word[1:])  # Only a word that already repeats: a list of rhymes is no loop.
