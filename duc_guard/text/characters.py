@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 Codes = NDArray[np.uint32]
 
-SPACE, COMMA, STOP = map(ord, " ,\n")
+SPACE, DOT, COMMA, STOP = map(ord, " !,\n")
 _TABLE_SIZE = 0x32400  # Past the last letter in Unicode.
 
 
@@ -21,7 +21,7 @@ def decode(codes: Codes) -> str:
 
 
 def fold(text: str) -> Codes:
-    """One code per character: a letter or digit in lower case, else STOP, COMMA or SPACE.
+    """One code per character: a letter or digit in lower case, else STOP, DOT, COMMA or SPACE.
 
     Letters and digits are the codes above COMMA.
     """
@@ -46,9 +46,11 @@ def _folding() -> Codes:
     for capital in np.flatnonzero(_members(r"\p{Lu}")).tolist():
         table[capital] = ord(chr(capital).lower()[0])
     table[~_members(r"\p{L}\p{N}\p{M}")] = SPACE
+    table[_members("①-⒛⓪-⓿❶-➓㉑-㉟㊱-㊿")] = SPACE  # Circled numbers only ever count items.
     table[0xFE00:0xFE10] = SPACE  # Emoji variation selectors are marks, but of no letter.
     table[encode(",;，、；،")] = COMMA
-    table[encode("\n.!?。！？؟।")] = STOP
+    table[encode(".!?")] = DOT
+    table[encode("\n。！？؟।")] = STOP
     return table
 
 

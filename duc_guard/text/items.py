@@ -1,19 +1,24 @@
 """Lists: their duplicate items, and stretches that only go round items already given."""
 
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
 from itertools import accumulate
 
-from duc_guard.text.characters import SPACE, decode
+from duc_guard.text.characters import decode
 from duc_guard.text.periods import MAX_PERIOD, MIN_COPIES
 from duc_guard.text.repeats import words
+from duc_guard.text.respellings import respelt
 from duc_guard.text.skeleton import Skeleton
 
 _MARKED_ITEM = re.compile(r"^[ \t*]{0,12}(?:\d+[.)、]|[-*•+] )(.*)", re.MULTILINE)
 _COMMA = re.compile(r"[,;，、；]")
 _MIN_ITEMS = 3
 _COMMAS_IN_A_LIST = 7  # Fewer are taken for the clauses of a sentence or the fields of a record.
-_MIN_STALE_ITEMS = 6
+_MIN_STALE_ITEMS = 4
+_LONG_STRETCH = 100  # Letters. Shorter stretches need more items.
+_ITEMS_RECALLED = 100
 
 
 def duplicate_item_share(text: str) -> float | None:
@@ -32,44 +37,68 @@ def _short(parts: list[str]) -> bool:
     return sum(len(part.split()) <= 3 for part in parts) >= 0.7 * len(parts)
 
 
-def split_items(skeleton: Skeleton) -> list[str]:
+class Items:
     """`skeleton.letters` cut into lines, sentences and the members of comma-separated lists."""
-    items: list[str] = []
-    for sentence in decode(skeleton.folded[skeleton.folded != SPACE]).split():
-        if "," not in sentence:
-            items.append(sentence)
-        elif sentence.count(",") < _COMMAS_IN_A_LIST:
-            items.append(sentence.replace(",", ""))
-        else:
-            items += sentence.split(",")
-    return list(filter(None, items))
 
+    def __init__(self, skeleton: Skeleton) -> None:
+        self.letters = skeleton.letters
+        self.skeleton = skeleton
+        # A dot ends a sentence only before a space, unlike that of "3.14" or "self.name".
+        stream = decode(skeleton.folded).replace("! ", "\n").replace("!", "").replace(" ", "")
+        parts = [p.replace(",", " ") if p.count(",") >= _COMMAS_IN_A_LIST else p for p in stream.split()]
+        self.items = " ".join(parts).replace(",", "").split()
 
-def cycles(items: Sequence[str], keys: Sequence[str]) -> Iterator[tuple[int, int, int]]:
-    """(first letter, stop letter, copies) of stretches that give the same items again, in any order.
+    @cached_property
+    def starts(self) -> list[int]:
+        return [0, *accumulate(map(len, self.items))]
 
-    Two items are the same when their keys are.
-    """
-    if len(keys) - len(set(keys)) < _MIN_STALE_ITEMS:
-        return
-    starts = [0, *accumulate(map(len, items))]
-    last_seen: dict[str, int] = {}
-    sources: list[int] = []  # For each item of the current stale stretch, where it stood before.
-    for index, key in enumerate([*keys, ""]):
-        source = last_seen.get(key)
-        last_seen[key] = index
-        if source is not None and starts[index] - starts[source] <= MAX_PERIOD:
-            sources.append(source)
-        elif sources:
-            if len(sources) >= _MIN_STALE_ITEMS:
-                first = index - len(sources)
-                stale = keys[first:index]
-                distinct = set(stale)
-                if len(stale) >= (MIN_COPIES - 1) * len(distinct):
-                    cut_off = index == len(keys) - 1 and any(
-                        item.startswith(items[-1]) for item in items[first:-1]
-                    )
-                    while first and keys[first - 1] in distinct:
-                        first -= 1
-                    yield starts[first], starts[index + cut_off], 1 + len(stale) // len(distinct)
-            sources = []
+    def cycles(self) -> Iterator[tuple[int, int, int]]:
+        """(first letter, stop letter, copies) of stretches that give earlier items again, in any order."""
+        items = self.items
+        if len(items) - len(set(items)) < _MIN_STALE_ITEMS:
+            return
+        starts = self.starts
+        last_seen: dict[str, int] = {}
+        first = done = 0
+        for index, item in enumerate([*items, ""]):
+            if starts[index] - last_seen.get(item, -MAX_PERIOD - 1) > MAX_PERIOD:
+                if index - first >= _MIN_STALE_ITEMS and starts[first] >= done:
+                    done = self.carried_on(starts[first], starts[index], len(self.letters))
+                    if cycle := self._cycle(first, index, done):
+                        yield cycle
+                first = index + 1
+            last_seen[item] = starts[index]
+
+    def _cycle(self, first: int, stop: int, carried_to: int) -> tuple[int, int, int] | None:
+        """Judges items that were all given before, and their respellings up to the letter `carried_to`."""
+        distinct = set(self.items[first:stop])
+        count = bisect_right(self.starts, carried_to) - 1 - first
+        start, end = self.starts[first], self.starts[stop]
+        if count < 2 * _MIN_STALE_ITEMS and end - start < _LONG_STRETCH and count < 3 * len(distinct):
+            return None
+        if count < (MIN_COPIES - 1) * len(distinct):
+            # Short of three whole rounds. That is enough if the order is new, which a wanted copy's is not.
+            third_copies = stop - first - len(distinct)
+            if third_copies < max(2, count / 4):
+                return None
+            if self.skeleton.text.count("\n  ", *self.skeleton.span(start, end)) >= count / 2:
+                return None  # Indented code and JSON reuse their lines in new orders.
+            if self.letters.find(self.letters[start:end], max(0, start - MAX_PERIOD), end - 1) >= 0:
+                return None
+        while first and self.items[first - 1] in distinct:
+            first -= 1
+        return self.starts[first], carried_to, max(MIN_COPIES, (stop - first) // len(distinct))
+
+    def carried_on(self, first: int, stop: int, limit: int) -> int:
+        """The letter up to which the items after a loop are its own again, perhaps respelt or cut off."""
+        index = bisect_right(self.starts, stop) - 1
+        known = set(self.items[max(bisect_right(self.starts, first) - 1, index - _ITEMS_RECALLED) : index])
+        while index < len(self.items) and stop < limit:
+            item, last = self.items[index], index == len(self.items) - 1
+            if item not in known and not any(
+                respelt(item, other) or (last and other.startswith(item)) for other in known
+            ):
+                break
+            index += 1
+            stop = self.starts[index]
+        return stop

@@ -4,28 +4,32 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
-from duc_guard.text.items import cycles, split_items
+from duc_guard.text.items import Items
 from duc_guard.text.periods import MIN_COPIES, periodic_runs
-from duc_guard.text.respellings import echoing_regions, respelt_runs
+from duc_guard.text.respellings import respelt_runs
 from duc_guard.text.skeleton import Skeleton
 
 # Shorter loops need more copies: three copies need 40 letters in all, four need 30, five or more 24.
 _MIN_LETTERS = 24
 _MIN_LETTERS_TIMES_COPIES = 120
+_PHRASE_LETTERS = 25  # Anything shorter needs four near-copies: "name = name[name]" is ordinary code.
 
+_DATA_ALLOWANCE = 200
 # Characters that a run without words may reach before it is a loop. The first match on its unit decides.
 _ALLOWANCES = (
-    (re.compile(r"[ \t]+"), 256),
-    (re.compile(r"\s+"), 32),
-    (re.compile(r"[\s\-=_*.:+~#|/\\·•…–—─-▟]+"), 400),
-    (re.compile(r"[\W_]*\d[\W\d_]*"), 200),
-    (re.compile(r"[\W_]+"), 48),
+    (re.compile(r"\s+"), 256),
+    (re.compile(r"[\s\-=_*.:+~^#|/\\·•…–—─-▟]+"), 400),
+    (re.compile(r"\D*+\d.*", re.DOTALL), _DATA_ALLOWANCE),
+    (re.compile(r".+", re.DOTALL), 48),
 )
 _ENCODED = re.compile(r"[A-Za-z0-9+/]{24}|(?:[\\0]x[0-9a-fA-F]{2}\W{0,2}){6}")
 _ENCODED_ALLOWANCE = 512
-_ENCODED_PERIOD = 16
-_LITERALS = re.compile(r"(?:\d|true|false|null|none|nan)*+")
+_ENCODED_PERIODS = (1, 2, 3, 4, 8, 12, 16)
+_MIN_BLANK_LINES = 24
+_BLANK_LINES = re.compile(rf"\n(?:[^\S\n]*+\n){{{_MIN_BLANK_LINES - 1},}}+\s*")
+_LITERALS = re.compile(r"(?:[0-9]|true|false|null|none|nan)++")
 _EMPTY_ITEMS = re.compile(
     r"\n(?:\s{0,12}+[*#-]{0,4}+ ?\d{1,6}[.)][ *]{0,4}+(?=\s|\Z)){8,}+(?:[\s*#-]*+\d*+\Z)?"
 )
@@ -48,8 +52,12 @@ class Loop:
 def find_loops(text: str) -> list[Loop]:
     """The loops in `text`, in order and without overlap."""
     skeleton = Skeleton(text)
-    loops = merge_loops([*_repeated_words(skeleton), *_wordless_runs(text), *_empty_items(skeleton)])
-    return merge_loops([*loops, *_loose_repeats(skeleton, loops)])
+    items = Items(skeleton)
+    loops = merge_loops(_repeated_words(skeleton))
+    loops = merge_loops([*loops, *_loose_repeats(skeleton, items, loops)])
+    return merge_loops(
+        [*_carried_on(skeleton, items, loops), *_wordless_runs(skeleton), *_empty_items(skeleton)]
+    )
 
 
 def ends_in_loop(text: str) -> bool:
@@ -87,14 +95,15 @@ def _repeated_words(skeleton: Skeleton) -> Iterator[Loop]:
         if not _long_enough(stop - first, copies):
             continue
         # "Parrot, Carrot, Carrot" repeats from "arrot" on, but the first copy is a whole word.
-        first = min(skeleton.word_starts(first, first + min(period, 16)), default=first)
+        if (word := skeleton.next_word(first)) < first + min(period, 16):
+            first = word
         start, end = skeleton.span(first, stop)
         numbered = bisect_left(skeleton.counters, (end,)) - bisect_left(skeleton.counters, (start,)) >= 2
         if not numbered and _LITERALS.fullmatch(skeleton.letters, first, first + period):
-            allowance = 200
+            allowance = _DATA_ALLOWANCE
             if skeleton.letters[first : first + period].isdecimal():
                 continue  # Separators carry meaning among numbers, so _wordless_runs judges these.
-        elif period <= _ENCODED_PERIOD and _ENCODED.search(text, start, start + 100):
+        elif period in _ENCODED_PERIODS and _ENCODED.search(text, start, start + 100):
             allowance = _ENCODED_ALLOWANCE
         else:
             allowance = 0
@@ -105,19 +114,24 @@ def _repeated_words(skeleton: Skeleton) -> Iterator[Loop]:
         last = skeleton.offsets.item(stop - 1) + 1
         if text.startswith(text[start + step : last], start):
             yield Loop(start, end, step, copies, "exact")
-        else:
+        elif numbered or copies > MIN_COPIES or period >= _PHRASE_LETTERS:
             mean_step = round((last - start) * period / (stop - first))
             yield Loop(start, end, mean_step, copies, "numbered" if numbered else "near-copy")
 
 
-def _wordless_runs(text: str) -> Iterator[Loop]:
-    for start, end, period in periodic_runs(text, min_repeated=30):
-        unit = text[start : start + period]
-        allowance = next((limit for pattern, limit in _ALLOWANCES if pattern.fullmatch(unit)), None)
-        if allowance is not None and end - start > allowance:
+def _wordless_runs(skeleton: Skeleton) -> Iterator[Loop]:
+    for base, stop in skeleton.wordless(longer_than=_MIN_BLANK_LINES):
+        text = skeleton.text[base:stop]
+        for match in _BLANK_LINES.finditer(text):
+            copies = match[0].count("\n")
             yield Loop(
-                start, end, period, (end - start) // period, "whitespace" if unit.isspace() else "exact"
+                base + match.start(), base + match.end(), len(match[0]) // copies, copies, "whitespace"
             )
+        for start, end, period in periodic_runs(text, min_repeated=32):
+            unit = text[start : start + period]
+            if end - start > next(limit for pattern, limit in _ALLOWANCES if pattern.fullmatch(unit)):
+                kind = "whitespace" if unit.isspace() else "exact"
+                yield Loop(base + start, base + end, period, (end - start) // period, kind)
 
 
 def _empty_items(skeleton: Skeleton) -> Iterator[Loop]:
@@ -128,15 +142,25 @@ def _empty_items(skeleton: Skeleton) -> Iterator[Loop]:
         yield Loop(match.start(), match.end() - 1, len(match[0]) // copies, copies, "empty-items")
 
 
-def _loose_repeats(skeleton: Skeleton, found: list[Loop]) -> Iterator[Loop]:
+def _loose_repeats(skeleton: Skeleton, items: Items, found: list[Loop]) -> Iterator[Loop]:
     """Shuffled and respelt copies."""
-    items = split_items(skeleton)
-    runs = [(*run, "cycle") for run in cycles(items, items)]
-    for region in echoing_regions(skeleton):
-        runs += [(*run, "near-copy") for run in respelt_runs(skeleton, *region)]
+    runs = [(*run, "cycle") for run in items.cycles()]
+    settled = [(skeleton.letters_before(loop.start), skeleton.letters_before(loop.end)) for loop in found]
+    runs += [(*run, "near-copy") for run in respelt_runs(skeleton, settled)]
     for first, stop, copies, kind in runs:
-        letters = skeleton.letters[first:stop]
-        if _long_enough(len(letters), copies) and 2 * len(_LITERALS.sub("", letters)) > len(letters):
+        sample = skeleton.letters[first : min(stop, first + 100)]
+        if _long_enough(stop - first, copies) and 2 * len(_LITERALS.sub("", sample)) > len(sample):
             start, end = skeleton.span(first, stop)
-            if not _ENCODED.search(skeleton.text, start, start + 100):
+            if not _ENCODED.match(skeleton.text, start):
                 yield Loop(start, end, (end - start) // copies, copies, kind)
+
+
+def _carried_on(skeleton: Skeleton, items: Items, loops: list[Loop]) -> Iterator[Loop]:
+    """Extends each loop over what merely respells or reorders it, since that is no way out."""
+    firsts = [*(skeleton.letters_before(loop.start) for loop in loops), len(skeleton.letters)]
+    for loop, (first, limit) in zip(loops, pairwise(firsts), strict=True):
+        stop = skeleton.letters_before(loop.end)
+        if stop < limit and (further := items.carried_on(first, stop, limit)) > stop:
+            end = skeleton.span(first, further)[1]
+            loop = replace(loop, end=end, copies=max(loop.copies, (end - loop.start) // loop.period))
+        yield loop

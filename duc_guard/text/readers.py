@@ -24,9 +24,12 @@ MAX_RECORD_CHARACTERS = 16_000_000
 PIECE_CHARACTERS = 500_000
 
 _FORMATS: dict[str, Format] = {
-    ".txt": "text", ".md": "text", ".json": "json", ".jsonl": "json", ".ndjson": "json", ".csv": "csv", ".tsv": "csv",
+    ".txt": "text", ".md": "text", ".json": "json", ".jsonl": "json", ".ndjson": "json",
+    ".csv": "csv", ".tsv": "csv",
 }  # fmt: skip
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+_JSON_GAP = re.compile(r"[\s,]*")
+_DECODER = json.JSONDecoder()
 _HEADER_WITHIN_LINES = 10
 
 
@@ -93,7 +96,7 @@ class _Source:
         self.path = path
         self.file = file
         self.line = 1
-        self.head = self._checked(file.read(4096))
+        self.head = file.read(4096)
 
     def format(self) -> Format:
         return _FORMATS.get(self.path.suffix.lower()) or ("json" if _JSON_START.match(self.head) else "text")
@@ -109,7 +112,7 @@ class _Source:
 
     def lines(self) -> Iterator[str]:
         rest = iter(lambda: self.file.readline(MAX_RECORD_CHARACTERS + 1), "")
-        for self.line, line in enumerate(chain(io.StringIO(self.head + next(rest, "")), rest), 1):  # noqa: B020
+        for self.line, line in enumerate(chain(io.StringIO(self.head + next(rest, ""), newline=""), rest), 1):  # noqa: B020
             if len(line) > MAX_RECORD_CHARACTERS:
                 raise UserError(f"a line holds at most {MAX_RECORD_CHARACTERS:,} characters")
             yield self._checked(line)
@@ -125,64 +128,81 @@ class _Source:
 def _opened(path: Path) -> Iterator[_Source]:
     """Adds the file and line to every complaint about its content."""
     target = sys.stdin.fileno() if str(path) == "-" else path
-    source = None
     try:
-        with open(target, encoding="utf-8-sig", errors="surrogateescape", closefd=target is path) as file:
+        with open(
+            target, encoding="utf-8-sig", errors="surrogateescape", newline="", closefd=target is path
+        ) as file:
             source = _Source(path, file)
             yield source
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from None
-    except (UserError, csv.Error) as error:
-        raise UserError(f"{path}{f', line {source.line}' if source else ''}: {error}") from None
+    except (UserError, csv.Error, RecursionError) as error:
+        raise UserError(f"{path}, line {source.line}: {error}") from None
 
 
 def _json_records(source: _Source) -> Iterator[Any]:
     """One value a line, or else values spread over lines. A top-level array is a series of records."""
     lines = source.lines()
     for line in lines:
-        if not line.strip():
+        if line.isspace():
             continue
         try:
             value = json.loads(line)
         except (ValueError, RecursionError) as error:
-            if line.strip() not in ("[", "{", "[{") and not line.lstrip().startswith("["):
-                raise UserError(f"not valid JSON: {getattr(error, 'msg', 'too deep or too long')}") from None
+            # A value that is sound up to the end of its line may go on in the next.
+            if getattr(error, "pos", 0) < len(line):
+                raise _invalid_json(error) from None
             yield from _json_document(source, chain([line], lines))
         else:
-            yield from value if isinstance(value, list) and not _is_chat(value) else [value]
+            yield from value if _is_series(value) else [value]
 
 
-def _is_chat(values: list[Any]) -> bool:
-    return bool(values) and isinstance(values[0], dict) and "role" in values[0]
+def _invalid_json(error: Exception) -> UserError:
+    return UserError(f"not valid JSON: {getattr(error, 'msg', 'too deep or too long').removesuffix(' at')}")
+
+
+def _is_series(value: Any) -> bool:
+    """Whether it is an array of records, rather than the messages of one chat."""
+    return isinstance(value, list) and not any(
+        isinstance(item, dict) and "role" in item for item in value[:1]
+    )
 
 
 def _json_document(source: _Source, lines: Iterator[str]) -> Iterator[Any]:
     first_line = source.line
     buffer = io.StringIO()
     for line in lines:
-        if buffer.write(line) + buffer.tell() > MAX_RECORD_CHARACTERS:
+        buffer.write(line)
+        if buffer.tell() > MAX_RECORD_CHARACTERS:
+            source.line = first_line
             raise UserError(
-                f"a JSON document holds at most {MAX_RECORD_CHARACTERS:,} characters; use JSON lines"
+                f"JSON that spans lines holds at most {MAX_RECORD_CHARACTERS:,} characters; use JSONL"
             )
     text = buffer.getvalue()
     source.line = first_line
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        source.line += getattr(error, "lineno", 1) - 1
-        raise UserError(f"not valid JSON: {getattr(error, 'msg', 'too deep or too long')}") from None
-    if not isinstance(value, list) or _is_chat(value):
-        yield value
-        return
-    # Walk the array again, to know each record's line.
-    decoder, gap = json.JSONDecoder(), re.compile(r"[\s,]*")
-    counted, end = 0, text.index("[") + 1
-    for _ in value:
-        start = gap.match(text, end).end()  # type: ignore[union-attr]
+    counted = 0
+
+    def value_after(offset: int) -> tuple[Any, int]:
+        nonlocal counted
+        start = offset + len(_JSON_GAP.match(text, offset)[0])  # type: ignore[index]
         source.line += text.count("\n", counted, start)
         counted = start
-        record, end = decoder.raw_decode(text, start)
-        yield record
+        try:
+            return _DECODER.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            source.line += text.count("\n", start, getattr(error, "pos", start))
+            raise _invalid_json(error) from None
+
+    end, length = 0, len(text.rstrip())
+    while end < length:
+        value, end = value_after(end)
+        if not _is_series(value):
+            yield value
+            continue
+        inner = counted + 1
+        for _ in value:  # Walk the array again, to know each record's line.
+            record, inner = value_after(inner)
+            yield record
 
 
 def _csv_cells(source: _Source, names: tuple[str, ...]) -> Iterator[str]:
@@ -190,16 +210,24 @@ def _csv_cells(source: _Source, names: tuple[str, ...]) -> Iterator[str]:
     csv.field_size_limit(MAX_RECORD_CHARACTERS)
     lines = source.lines()
     delimiter, column, width = _csv_header(source, lines, names)
-    for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    first_line = source.line + 1
+    while True:
+        row_line = first_line + rows.line_num
+        try:
+            row = next(rows, None)
+        except csv.Error as error:
+            source.line = row_line
+            raise UserError(f"a quoted cell is not closed properly: {error}") from None
+        if row is None:
+            return
+        source.line = row_line
         if any(cell.strip() for cell in row[width:]):
             raise UserError(
                 f"{len(row)} cells under a header of {width}; quote cells that hold {delimiter!r}"
             )
         if len(row) > column and row[column].strip():
-            last_line = source.line
-            source.line -= sum(cell.count("\n") for cell in row)
             yield row[column]
-            source.line = last_line
 
 
 def _csv_header(source: _Source, lines: Iterator[str], names: tuple[str, ...]) -> tuple[str, int, int]:

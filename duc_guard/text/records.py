@@ -6,8 +6,8 @@ from duc_guard.errors import UserError
 from duc_guard.text.prompts import Prompt
 
 PROMPT_FIELDS = ("prompt", "question", "instruction", "text", "input")
-REPLY_FIELDS = ("response", "completion", "output", "reply", "generated_text", "answer", "text", "content")
-_REPLY_HOLDERS = ("choices", "outputs", "body", "message", *REPLY_FIELDS, "messages")
+REPLY_FIELDS = ("response", "completion", "output", "reply", "generated_text", "text", "content", "answer")
+_REPLY_HOLDERS = ("choices", "outputs", *REPLY_FIELDS, "message", "body", "messages")
 
 
 def prompt_in(record: Any) -> Prompt:
