@@ -30,6 +30,8 @@ class Step:
 class Guide:
     """Takes part in generation. The base class does nothing."""
 
+    leaves_prompts = True  # Rows with the same prompt can then share its forward pass.
+
     def attached(self) -> AbstractContextManager[Any]:
         return nullcontext()
 
@@ -52,11 +54,14 @@ def generate(
     guides: Sequence[Guide] = (),
     *,
     starts: Sequence[Tokens] | None = None,
+    total: bool = False,
     temperature: float | Sequence[float] = 0.0,
     seed: int = 0,
     advance: Callable[[int], None] = lambda replies: None,
 ) -> list[Tokens]:
     """Each reply: its start, if given, then up to `max_tokens` new tokens, with the end token if it came.
+
+    With `total`, the start counts towards `max_tokens`.
 
     A reply's random draws depend on `seed` and its place in `prompts`, not on the batch or the guides.
     """
@@ -74,7 +79,8 @@ def generate(
             tokens, mask = model.pad([prompts[item] + starts[item] for item in items], left=True)
             reply_lengths = torch.tensor([len(starts[item]) for item in items], device=model.device)
             step = Step(torch.tensor(items, device=model.device), tokens, mask, reply_lengths, first=True)
-            _run(model, step, max_tokens, guides, sampler, replies, advance)
+            budgets = max_tokens - total * reply_lengths
+            _run(model, step, budgets, guides, sampler, replies, advance)
     return replies
 
 
@@ -115,12 +121,13 @@ class _Sampler:
 def _run(
     model: LanguageModel,
     step: Step,
-    max_tokens: int,
+    budgets: Tensor,
     guides: Sequence[Guide],
     sampler: _Sampler,
     replies: list[Tokens],
     advance: Callable[[int], None],
 ) -> None:
+    max_tokens = int(budgets.max())
     cache = DynamicCache(config=model.network.config)
     capacity = step.tokens.shape[1] + max_tokens
     cache.layers = [
@@ -133,14 +140,19 @@ def _run(
             guide.before_forward(step)
         new = slice(0 if step.first else -1, None)
         lengths = step.mask.cumsum(1)
+        shared = step.first and _one_prompt(step) and all(guide.leaves_prompts for guide in guides)
+        rows = slice(1 if shared else None)
         logits = model.network(
-            input_ids=step.tokens[:, new],
-            attention_mask=step.mask,
-            position_ids=(lengths[:, new] - 1).clamp(0, model.context_length - 1),
+            input_ids=step.tokens[rows, new],
+            attention_mask=step.mask[rows],
+            position_ids=(lengths[rows, new] - 1).clamp(0, model.context_length - 1),
             past_key_values=cache,
             logits_to_keep=1,
         ).logits[:, -1]
         logits = logits.to(model.device, torch.float32)
+        if shared:
+            cache.reorder_cache(torch.zeros_like(step.items))  # type: ignore[arg-type]
+            logits = logits.repeat(len(step.items), 1)
         for guide in guides:
             guide.adjust_(step, logits)
         chosen = sampler.choose(logits, step.items, count)
@@ -148,9 +160,7 @@ def _run(
             replies[item].append(token)
 
         done = (
-            torch.isin(chosen, ends)
-            | (lengths[:, -1] + 1 >= model.context_length)
-            | (count + 1 == max_tokens)
+            torch.isin(chosen, ends) | (lengths[:, -1] + 1 >= model.context_length) | (count + 1 >= budgets)
         )
         for guide in guides:
             done |= guide.stops(step)
@@ -165,7 +175,11 @@ def _run(
             kept = running.nonzero()[:, 0]
             cache.reorder_cache(kept)  # type: ignore[arg-type]
         step = Step(step.items[kept], tokens[kept], mask[kept], step.reply_lengths[kept] + 1, first=False)
-        running = running[kept]
+        running, budgets = running[kept], budgets[kept]
+
+
+def _one_prompt(step: Step) -> bool:
+    return bool(step.mask.all() & (step.tokens == step.tokens[0]).all() & ~step.reply_lengths.any())
 
 
 class _ReservedLayer(DynamicLayer):
@@ -192,8 +206,11 @@ class _ReservedLayer(DynamicLayer):
         return self.keys, self.values
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
-        for reserved in self._reserved:
-            reserved[: len(beam_idx), :, : self._length] = reserved[
-                beam_idx.to(reserved.device), :, : self._length
-            ]
-        self._reserved = [reserved[: len(beam_idx)] for reserved in self._reserved]
+        rows = len(beam_idx)
+        for index, reserved in enumerate(self._reserved):
+            kept = reserved[beam_idx.to(reserved.device), :, : self._length]
+            fits = rows <= len(reserved)
+            self._reserved[index] = (
+                reserved[:rows] if fits else reserved.new_empty((rows, *reserved.shape[1:]))
+            )
+            self._reserved[index][:, :, : self._length] = kept

@@ -25,7 +25,9 @@ class Guarded(Guide):
         self._end_token = next(iter(model.end_tokens), None)
         self._mixes = mixes
         self._controller = Controller(model.vocabulary, len(mixes))
-        self._editor = StreamEditor(model.blocks, edits)
+        self._editor = StreamEditor(
+            model.blocks, [edit.copy_to(model.device, model.network.dtype) for edit in edits]
+        )
 
     def attached(self) -> AbstractContextManager[Any]:
         return self._editor.attached()
@@ -56,14 +58,14 @@ class Steered(Guide):
 
     def __init__(self, model: LanguageModel, layer: int, vectors: Tensor, prompt_too: bool = False) -> None:
         self._hook = lambda: on_stream(model.blocks, layer, self._steer)
-        self._vectors, self._prompt_too = vectors, prompt_too
+        self._vectors, self.leaves_prompts = vectors, not prompt_too
         self._added: Tensor | None = None
 
     def attached(self) -> AbstractContextManager[Any]:
         return self._hook()
 
     def before_forward(self, step: Step) -> None:
-        skipped = step.first and not self._prompt_too
+        skipped = step.first and self.leaves_prompts
         self._added = None if skipped else self._vectors[step.items.to(self._vectors.device), None]
 
     def _steer(self, stream: Tensor) -> Tensor | None:

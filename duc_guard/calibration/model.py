@@ -98,12 +98,12 @@ class LanguageModel:
         tokens = nn.utils.rnn.pad_sequence(rows, True, -1, "left" if left else "right").to(self.device)
         return tokens.clamp(min=0), tokens >= 0
 
-    def logits_at(self, tokens: Tensor, chosen: Tensor) -> Tensor:
+    def logits_at(self, tokens: Tensor, chosen: Tensor, **inputs: Any) -> Tensor:
         """Run right-padded `tokens`, and give [chosen positions, vocabulary]. Other logits are not computed."""
 
-        def select(_head: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-            return inputs[0][chosen.to(inputs[0].device)][None]
+        def select(_head: nn.Module, hidden: tuple[Tensor]) -> Tensor:
+            return hidden[0][chosen.to(hidden[0].device)][None]
 
         with self.network.get_output_embeddings().register_forward_pre_hook(select):
-            logits: Tensor = self.network(input_ids=tokens, use_cache=False).logits
+            logits: Tensor = self.network(input_ids=tokens, use_cache=bool(inputs), **inputs).logits
         return logits[0].float()

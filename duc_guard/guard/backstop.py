@@ -10,9 +10,10 @@ from duc_guard.guard.history import REACH, Rows, age_of_latest
 from duc_guard.guard.vocabulary import Kind
 
 WINDOW = 256
-PRESENCE = 1.0  # Logits lost by a word that the window holds.
-PER_MATCH = 1.5  # Logits lost for each token of the earlier passage that it would continue.
+PRESENCE = 1.5  # Logits lost by a word that the window holds.
+PER_MATCH = 2.0  # Logits lost for each token of the earlier passage that it would continue.
 LONGEST_MATCH = 6
+WORD_NEAR = 6  # Further from a word, repeated punctuation is a loop of its own, such as empty items.
 END_BIAS = 1000.0  # Added, not set, so that a grammar's ban on ending stands.
 
 
@@ -21,6 +22,9 @@ class Adjustments(NamedTuple):
     loss: Tensor
     end_tokens: Tensor  # [rows]
     ending: Tensor
+
+    def rows(self, chosen: Tensor) -> "Adjustments":
+        return Adjustments(*(part[chosen] for part in self))
 
     def apply_(self, logits: Tensor) -> None:
         """Subtract each token's largest loss, in place and with no buffer the size of the vocabulary."""
@@ -44,11 +48,10 @@ def penalties(gate: Gate, rows: Rows, verdict: Verdict) -> tuple[Tensor, Tensor]
     match = torch.cat([match, LONGEST_MATCH * (verdict.period[:, None] > WINDOW)], 1)
     loss = (PRESENCE + PER_MATCH * match) * (said != vocabulary.blank)
 
-    tokens = vocabulary.spellings[said]
-    letter, glued = vocabulary.kinds[:, Kind.LETTER], vocabulary.kinds[:, Kind.GLUED]
+    kinds = vocabulary.kinds
+    letter, glued, number = (kinds[:, kind][said] for kind in (Kind.LETTER, Kind.GLUED, Kind.NUMBER))
     # Among words, only the choice of the next word is damped: spelling, numbering and syntax stay whole.
-    mid_word = letter[recent[:, :1]] & glued[said]
-    spared = verdict.wordy[:, None] & (~letter[said] | mid_word)
-    respelt_mid_word = letter[recent[:, :1, None]] & glued[tokens] & (tokens != said[..., None])
-    loss = loss.masked_fill(spared, 0)[..., None] * ~respelt_mid_word
-    return tokens.flatten(1), loss.flatten(1)
+    syntax = ~letter & (letter[:, :WORD_NEAR].any(1, keepdim=True) | number | (match < LONGEST_MATCH))
+    spared = verdict.wordy[:, None] & (syntax | (letter[:, :1] & glued))
+    tokens = vocabulary.spellings[said]
+    return tokens.flatten(1), loss.masked_fill(spared, 0)[..., None].expand_as(tokens).flatten(1)

@@ -89,9 +89,10 @@ class Edit(nn.Module):
 
     def forward(self, stream: Tensor, weights: Tensor) -> Tensor:
         """The change to the stream: exactly zero in rows whose weights, [..., terms], are zero."""
-        per_term = self.activations(stream)[..., None, :] * self.gains + self.offsets
-        change = (per_term * weights[..., None]).sum(-2) @ self.decoder
-        return change.nan_to_num(0.0, 0.0, 0.0)
+        # Summed term by term, the compiler fuses this into one kernel.
+        terms = weights[..., None]
+        amounts = self.activations(stream) * (terms * self.gains).sum(-2) + (terms * self.offsets).sum(-2)
+        return (amounts @ self.decoder).nan_to_num(0.0, 0.0, 0.0)
 
 
 def merge(edits: Sequence[Edit]) -> dict[int, list[Edit]]:

@@ -13,23 +13,19 @@ import torch
 from torch import Tensor
 
 from duc_guard.guard.history import CHUNK, REACH, History, Rows, age_of_latest
-from duc_guard.guard.phrases import CONTEXT, WORDS_KEY, Phrase, Phrases
+from duc_guard.guard.phrases import CONTEXT, WORDS_KEY, Phrases
 from duc_guard.guard.quotes import Quotes
 from duc_guard.guard.vocabulary import Vocabulary
 
-# Tokens of drought that are allowed before the gate opens.
-WORDS_ALLOWANCE = 28
-LAYOUT_ALLOWANCE = 112
-DATA_ALLOWANCE = 384
-THIRD_COPY = 12  # Tokens of the third copy to see, and at least a quarter of the drought.
+LEAD = 3  # The gate opens this many tokens before the third copy ends, in time to turn the fourth.
 ECHO_WINDOW, ECHO_COUNT = 64, 48  # A mutating loop: nearly every token is one of a few words.
 
-HOLD = 24  # Tokens that the gate stays open after it last saw the loop.
+HOLD, HOLD_PER_STRAIN, MAX_HOLD = 32, 8, 96  # Tokens that the gate stays open after it last saw the loop.
 MEMORY = 256  # Tokens for which a relapse reopens it, and over which strain is counted.
-RELAPSE = 10
-STRAIN_PER_LEVEL = 8
+RELAPSE = 7
+STRAIN_PER_LEVEL = 6
 MAX_LEVEL = 4.0
-END_AT_BOUNDARY, END_ANYWHERE = 20, 48  # Strain at which the reply is ended.
+END_AT_BOUNDARY, END_ANYWHERE = 24, 56  # Strain at which the reply is ended.
 
 
 class Verdict(NamedTuple):
@@ -87,15 +83,15 @@ class Gate:
         deep = phrase.undecided | ((drought >= period) & ~quoting)
         third_copy = age_of_latest(self._shallow.push(rows, ~deep, reach))
 
-        stuck = (drought >= _allowance(phrase)) & (third_copy >= (drought // 4).clamp(min=THIRD_COPY))
+        stuck = (drought >= phrase.allowance) & (third_copy + LEAD >= drought // 2)
         mutating = self._echoes.push(rows, phrase.echo & ~quoting, ECHO_WINDOW).sum(1) >= ECHO_COUNT
         reasoning, current_part = self._follow_reasoning(rows)
-        alert = (self._loops.push(rows, stuck | mutating, MEMORY) & current_part).any(1)
-        looping = stuck | mutating | (alert & seen & (drought >= RELAPSE))
+        alert = (self._loops.push(rows, (stuck & phrase.at_pause) | mutating, MEMORY) & current_part).any(1)
+        looping = alert & (stuck | mutating | (seen & (drought >= RELAPSE)))
         hits = self._hits.push(rows, looping, MEMORY) & current_part
 
         strain = hits.sum(1)
-        is_open = hits[:, :HOLD].any(1)
+        is_open = age_of_latest(hits) < (HOLD + HOLD_PER_STRAIN * (strain - 1)).clamp(max=MAX_HOLD)
         return Verdict(
             level=is_open * (1 + (strain - 1) / STRAIN_PER_LEVEL).clamp(1, MAX_LEVEL),
             looping=looping,
@@ -129,12 +125,6 @@ class Gate:
         return Verdict(*map(torch.cat, zip(*verdicts, strict=True)))
 
 
-def _allowance(phrase: Phrase) -> Tensor:
-    return torch.where(
-        phrase.wordy, WORDS_ALLOWANCE, torch.where(phrase.data, DATA_ALLOWANCE, LAYOUT_ALLOWANCE)
-    )
-
-
 def reach_for(reply_length: int) -> int:
     return min(max(reply_length, 1) + 1, REACH)
 
@@ -144,3 +134,9 @@ def replay(vocabulary: Vocabulary, prompt: Sequence[int], reply: Sequence[int]) 
     gate = Gate(vocabulary, slots=1)
     gate.admit(0, prompt)
     return gate.feed(0, reply)
+
+
+def first_open(vocabulary: Vocabulary, prompt: Sequence[int], reply: Sequence[int]) -> int | None:
+    """The index of the first token of the reply at which the gate is open."""
+    opened = replay(vocabulary, prompt, reply).level.nonzero() if reply else []
+    return int(opened[0]) if len(opened) else None

@@ -13,6 +13,15 @@ CONTEXT = 32  # Tokens that a key can depend on.
 WORDS_KEY = 8  # Key length among words. Numbers recur by chance, so their keys use the whole context.
 COUNTER_TOKENS = 6
 WORD_NEARBY = 24
+
+# Tokens of drought that the gate allows, by what the text is. Outside prose, the tokens cannot tell a
+# loop from wanted repetition, so the allowances are generous.
+WORDS_ALLOWANCE = 28
+BLANK_ALLOWANCE = 96  # whitespace, and numbered items with nothing in them
+CODE_ALLOWANCE = 128  # code, JSON, tables and other indented text
+RUN_ALLOWANCE = 160  # base64, digits, rules, dot leaders and emoji
+NUMBERS_ALLOWANCE = 384  # arrays and matrices
+
 _MODULUS = 2**31 - 1
 _MULTIPLIERS = [pow(48271, 7 * age + 3, _MODULUS) for age in range(CONTEXT)]
 
@@ -22,8 +31,9 @@ class Phrase(NamedTuple):
     shape_key: Tensor  # Blind to numbers and spelling; for comparison with the prompt.
     undecided: Tensor  # Part of a number that may turn out to be a list counter.
     wordy: Tensor
-    data: Tensor  # Numbers or unbroken letters, such as base64, rather than layout.
+    allowance: Tensor
     at_boundary: Tensor  # The token ends a line or a sentence.
+    at_pause: Tensor  # It ends a clause or an item, or the text has none: a good place to turn.
     echo: Tensor  # A word that the context already holds twice.
 
 
@@ -47,7 +57,7 @@ class Phrases:
 
         starts_word = letter & ~own[Kind.GLUED]
         after_text = before[Kind.LETTER] | before[Kind.NUMBER]
-        wordy = (starts_word | (letter & ~after_text))[:, :WORD_NEARBY].any(1)
+        wordy = (own[Kind.WORD] | (letter & ~after_text))[:, :WORD_NEARBY].any(1)
         continues = number | own[Kind.GLUED]  # as in `1.5` and `self.x`
         after_counter = before[Kind.MARKER] & earlier[Kind.NUMBER] & ~continues
         after_counter &= before[Kind.STOP] | starts_word
@@ -58,14 +68,27 @@ class Phrases:
         key = ((recent[:, :CONTEXT] + 1) * self._multipliers).masked_fill(outside, 0).sum(1) % _MODULUS
 
         numeric = number | (own[Kind.MARKER] & before[Kind.NUMBER])
+        space = own[Kind.SPACE]
+        indented = space & before[Kind.SPACE] & ~own[Kind.NEWLINE]
+        code = (own[Kind.CODE] | indented).sum(1) > 1
+        blank = (space | numeric).all(1) & (after_counter.any(1) | ~number.any(1))
+        array = number.any(1) & (space | own[Kind.COMMA]).any(1)
+        allowance = torch.where(
+            wordy,
+            torch.where(code, CODE_ALLOWANCE, WORDS_ALLOWANCE),
+            torch.where(blank, BLANK_ALLOWANCE, torch.where(array, NUMBERS_ALLOWANCE, RUN_ALLOWANCE)),
+        )
+        boundary = own[Kind.NEWLINE] | (own[Kind.STOP] & before[Kind.LETTER])
+        pause = boundary | (own[Kind.COMMA] & before[Kind.LETTER])
         shapes = self._vocabulary.shapes[recent[:, :CONTEXT]]
         return Phrase(
             key=key,
             shape_key=(shapes * self._multipliers)[:, :WORDS_KEY].sum(1) % _MODULUS,
             undecided=numeric[:, 0] & ~numeric[:, :COUNTER_TOKENS].all(1),
             wordy=wordy,
-            data=(letter | number).any(1) & ~after_counter.any(1),
-            at_boundary=own[Kind.NEWLINE][:, 0] | (own[Kind.STOP][:, 0] & before[Kind.LETTER][:, 0]),
+            allowance=allowance,
+            at_boundary=boundary[:, 0],
+            at_pause=pause[:, 0] | ~pause.any(1),
             echo=starts_word[:, 0] & ((shapes == shapes[:, :1]).sum(1) > 2),
         )
 

@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Sequence
 
-from duc_guard.guard.gate import ECHO_COUNT, ECHO_WINDOW, WORDS_ALLOWANCE, Gate
-from duc_guard.guard.phrases import CONTEXT
+from duc_guard.guard.gate import ECHO_COUNT, ECHO_WINDOW, Gate
+from duc_guard.guard.phrases import CONTEXT, WORDS_ALLOWANCE
 from duc_guard.guard.vocabulary import Kind, Vocabulary
 
 

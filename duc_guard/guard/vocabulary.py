@@ -24,21 +24,35 @@ class Kind(IntEnum):
     STOP = 4
     MARKER = 5  # can follow a list counter
     COMMA = 6
+    WORD = 7  # letters that read as language wherever they stand, unlike base64's
+    SPACE = 8
+    CODE = 9
 
 
 _PATTERNS = {
-    Kind.LETTER: regex.compile(r"(?s)(?!\W*(?i:true|false|null|none|nan)\W*$).*[\p{L}\p{So}]"),
+    Kind.LETTER: regex.compile(r"(?s)(?!\W*(?i:true|false|null|none|nan)\W*$).*\p{L}"),
     Kind.GLUED: regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{M}]"),
     Kind.NUMBER: regex.compile(r"\s*\d+$"),
     Kind.NEWLINE: regex.compile(r"(?s).*\n"),
     Kind.STOP: regex.compile(r"[\"”')]*[.!?。！？][\s\"”')*]*$"),
     Kind.MARKER: regex.compile(r"[.:、．][\s*]*$|\)$"),
     Kind.COMMA: regex.compile(r"[,;，、；]$"),
+    Kind.WORD: regex.compile(r"\W+\p{L}|.*[^\P{L}\x00-\x7f]|[A-Z]?(?!(.)\1\1)[a-z]{3}"),
+    Kind.SPACE: regex.compile(r"\s+$"),
+    Kind.CODE: regex.compile(r"(?s).*([{}\[\]=_<>|\\]|[\"']:|\n[ \t]{2}|\(\))"),
 }
-_DRAWING = regex.compile(r"[\s\u2500-\u25ff]+")  # Box rules and bars are symbols, unlike emoji.
-_TRAILING_BYTES = tuple(
-    spelling for byte in range(0x80, 0xC0) for spelling in (bytes_to_unicode()[byte], f"<0x{byte:X}>")
-)
+
+
+def _byte_pieces(first: int, last: int) -> tuple[str, ...]:
+    """How byte-level and SentencePiece vocabularies spell these bytes."""
+    return tuple(
+        piece for byte in range(first, last + 1) for piece in (bytes_to_unicode()[byte], f"<0x{byte:X}>")
+    )
+
+
+# Tokens that hold only part of a character. The lead bytes left out begin symbols and emoji.
+_TRAILING_BYTES = _byte_pieces(0x80, 0xBF)
+_LETTER_LEADS = _byte_pieces(0xC3, 0xE1) + _byte_pieces(0xE3, 0xED)
 
 
 @dataclass(frozen=True)
@@ -92,8 +106,8 @@ class Vocabulary:
 
 def _kinds(text: str, piece: str) -> list[bool]:
     kinds = [bool(_PATTERNS[kind].match(text)) for kind in Kind]
-    if text.startswith("\ufffd") and piece.startswith(_TRAILING_BYTES):
-        kinds[Kind.GLUED] = True
-    if _DRAWING.fullmatch(text):
-        kinds[Kind.LETTER] = False
+    if text.lstrip(" ").startswith("\ufffd"):
+        kinds[Kind.GLUED] = piece.startswith(_TRAILING_BYTES)
+        kinds[Kind.LETTER] = kinds[Kind.WORD] = piece.removeprefix("Ġ").startswith(_LETTER_LEADS)
+    kinds[Kind.WORD] &= kinds[Kind.LETTER]
     return kinds

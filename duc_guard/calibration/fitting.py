@@ -1,0 +1,149 @@
+"""Fits an edit on-policy: the edited model continues real loops, and learns what the backstop would do there.
+
+The model stays frozen. Only the few parameters of a `Learner` move.
+"""
+
+import copy
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from transformers.cache_utils import DynamicCache
+
+from duc_guard.calibration.corpus import Sample, continue_starts
+from duc_guard.calibration.guides import Guarded
+from duc_guard.calibration.model import LanguageModel, Tokens
+from duc_guard.calibration.recipe import Recipe
+from duc_guard.calibration.stages import Advance
+from duc_guard.guard.controller import Controller
+from duc_guard.guard.edit import Edit
+from duc_guard.guard.history import CHUNK
+from duc_guard.guard.manifest import Mix
+from duc_guard.guard.stream import StreamEditor
+from duc_guard.guard.vocabulary import Kind
+
+BATCH = 4
+TEACHER_TOKENS = 48  # The teacher's likeliest tokens are kept; all others share one bucket.
+REVERSE_WEIGHT = 0.5
+END_ENCOURAGEMENT = 3.0  # Logits per gate level for a chat model's end token, at the end of a line.
+RATE = 0.04
+
+
+class Learner(Protocol):
+    mix: Mix
+
+    def parameters(self) -> list[Tensor]: ...
+
+    def edits(self) -> list[Edit]: ...
+
+    def penalty(self) -> Tensor | float: ...
+
+
+@dataclass
+class _Lesson:
+    """A batch of continuations. Nothing before them is edited, so that part is run once and cached."""
+
+    cache: Any
+    tokens: Tensor
+    mask: Tensor  # Over the cached tokens and `tokens`.
+    levels: Tensor
+    target_tokens: Tensor
+    target_log_probs: Tensor
+
+    def logits(self, model: LanguageModel) -> Tensor:
+        positions = (self.mask.cumsum(1) - 1).clamp(0, model.context_length - 1)[:, -self.tokens.shape[1] :]
+        return model.logits_at(
+            self.tokens,
+            self.levels > 0,
+            attention_mask=self.mask,
+            position_ids=positions,
+            past_key_values=copy.deepcopy(self.cache),
+        )
+
+
+def fit_round(
+    model: LanguageModel,
+    learner: Learner,
+    starts: Sequence[Sample],
+    recipe: Recipe,
+    round_number: int,
+    rate_scale: float,
+    advance: Advance,
+) -> float:
+    """One round of generating and training. Returns the mean loss of its first pass, on unseen replies."""
+    rng = random.Random(recipe.seed * 1000 + round_number)
+    chosen = (rng.sample(starts, len(starts)) * recipe.round_replies)[: recipe.round_replies]
+    chosen.sort(key=lambda start: len(start["prompt"]) + len(start["reply"]))
+    # An edit that has learnt little stays in the first loop; help shows it what comes after an escape.
+    mixes = [learner.mix.model_copy(update={"backstop": rng.choice((0, 0, 0, 0.5))}) for _ in chosen]
+    with torch.no_grad():
+        guide = Guarded(model, learner.edits(), mixes)
+    replies = continue_starts(model, chosen, guide, recipe.rollout_tokens, rng.getrandbits(32))
+    lessons = [
+        _lesson(model, chosen[first : first + BATCH], replies[first : first + BATCH])
+        for first in range(0, len(chosen), BATCH)
+    ]
+
+    optimiser = torch.optim.Adam(learner.parameters(), RATE * rate_scale, betas=(0.9, 0.99))
+    terms = torch.tensor(learner.mix.terms, device=model.device)
+    losses = []
+    for _ in range(recipe.epochs):
+        for lesson in rng.sample(lessons, len(lessons)):
+            editor = StreamEditor(model.blocks, learner.edits())
+            editor.weights = lesson.levels[..., None] * terms
+            with editor.attached():
+                loss = _divergence(lesson, lesson.logits(model))
+            optimiser.zero_grad()
+            (loss + learner.penalty()).backward()
+            torch.nn.utils.clip_grad_norm_(learner.parameters(), 1.0)
+            optimiser.step()
+            losses.append(loss.item())
+            advance(len(lesson.tokens))
+    return sum(losses[: len(lessons)]) / len(lessons)
+
+
+@torch.no_grad()
+def _lesson(model: LanguageModel, starts: Sequence[Sample], replies: Sequence[Tokens]) -> _Lesson:
+    before, before_mask = model.pad([start["prompt"] + start["reply"][:-1] for start in starts], left=True)
+    cache = DynamicCache(config=model.network.config)
+    positions = (before_mask.cumsum(1) - 1).clamp(min=0)
+    model.network(
+        before, attention_mask=before_mask, position_ids=positions, past_key_values=cache, logits_to_keep=1
+    )
+
+    judged = [len(start["reply"]) - 1 for start in starts]
+    tokens, mask = model.pad([reply[count:-1][:CHUNK] for reply, count in zip(replies, judged, strict=True)])
+    controller = Controller(model.vocabulary, len(starts))
+    for slot, start in enumerate(starts):
+        controller.admit(slot, Mix(backstop=1), start["prompt"], start["reply"][:-1])
+    slots, offsets = mask.nonzero(as_tuple=True)
+    decision = controller.decide(
+        slots, torch.tensor(judged, device=model.device)[slots] + offsets, tokens[mask]
+    )
+    levels = torch.zeros_like(mask, dtype=torch.float32).index_put_((slots, offsets), decision.verdict.level)
+
+    lesson = _Lesson(cache, tokens, torch.cat([before_mask, mask], 1), levels, torch.empty(0), torch.empty(0))
+    logits = lesson.logits(model)
+    is_open = decision.verdict.level > 0
+    controller.adjustments(decision).rows(is_open).apply_(logits)
+    if model.is_chat and model.end_tokens:
+        line_ends = model.vocabulary.kinds[logits.argmax(1).clamp(max=model.vocabulary.blank), Kind.NEWLINE]
+        logits[:, model.end_tokens[0]] += END_ENCOURAGEMENT * decision.verdict.level[is_open] * line_ends
+    top, lesson.target_tokens = logits.log_softmax(1).topk(TEACHER_TOKENS)
+    lesson.target_log_probs = _with_remainder(top)
+    return lesson
+
+
+def _with_remainder(log_probs: Tensor) -> Tensor:
+    return torch.cat([log_probs, (1 - log_probs.exp().sum(1, keepdim=True)).clamp(min=1e-5).log()], 1)
+
+
+def _divergence(lesson: _Lesson, logits: Tensor) -> Tensor:
+    """Forward KL covers the teacher's choices; reverse KL punishes what remains of the loop."""
+    teacher = lesson.target_log_probs
+    student = _with_remainder(logits.log_softmax(1).gather(1, lesson.target_tokens))
+    gap = teacher - student
+    return (teacher.exp() * gap - REVERSE_WEIGHT * student.exp() * gap).sum(1).mean()

@@ -1,0 +1,74 @@
+"""Chooses each mode's strengths by measurement, on loops that no edit was fitted to."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import TypedDict
+
+from duc_guard.calibration.corpus import Sample, continue_starts
+from duc_guard.calibration.guides import Guarded
+from duc_guard.calibration.measures import new_text_losses
+from duc_guard.calibration.model import LanguageModel
+from duc_guard.guard.edit import Edit
+from duc_guard.guard.manifest import Mix, Mode
+from duc_guard.text.loops import ends_in_loop
+from duc_guard.text.repeats import repeated_pair_share
+
+CANDIDATES: dict[Mode, list[Mix]] = {
+    "on": [Mix(backstop=1), Mix(backstop=1, features=0.3), Mix(backstop=1, features=0.6)],
+    "deactivate": [Mix(features=1), Mix(features=1.5)],
+    "steer": [Mix(steering=1), Mix(steering=1.5)],
+    "probe": [Mix(probe=1), Mix(probe=1.5)],
+}
+# A reworded loop shows in the pairs and junk in the loss, so neither passes for a rescue.
+PAIRS_WEIGHT, LOSS_WEIGHT = 0.6, 0.2
+
+
+class Trial(TypedDict):
+    mix: dict[str, float]
+    loops: float
+    repeated_pairs: float
+    loss: float
+    cost: float
+
+
+def try_mixes(
+    model: LanguageModel,
+    edits: Sequence[Edit],
+    mixes: Sequence[Mix],
+    starts: Sequence[Sample],
+    tokens: int,
+    seed: int,
+) -> list[Trial]:
+    guide = Guarded(model, edits, [mix for mix in mixes for _ in starts])
+    replies = continue_starts(model, list(starts) * len(mixes), guide, tokens, seed)
+    begun = [model.decode(start["reply"]) for start in starts]
+    trials = []
+    for index, mix in enumerate(mixes):
+        own = replies[index * len(starts) :][: len(starts)]
+        texts = [model.decode(reply[len(start["reply"]) :]) for reply, start in zip(own, starts, strict=True)]
+        loops = fmean(ends_in_loop(model.decode(reply)) for reply in own)
+        pairs = fmean(repeated_pair_share(text, before) for text, before in zip(texts, begun, strict=True))
+        losses = [loss for loss in new_text_losses(model, begun, texts) if loss is not None]
+        loss = fmean(losses) if losses else 0.0
+        cost = loops + PAIRS_WEIGHT * pairs + LOSS_WEIGHT * loss
+        trials.append(
+            Trial(
+                mix=mix.model_dump(exclude_defaults=True),
+                loops=loops,
+                repeated_pairs=pairs,
+                loss=loss,
+                cost=cost,
+            )
+        )
+    return trials
+
+
+def choose(trials: Sequence[Trial]) -> dict[Mode, Mix]:
+    """The best candidate of each mode. A mode that does no better than no remedy is left out."""
+    costs = {Mix.model_validate(trial["mix"]): trial["cost"] for trial in trials}
+    best = {mode: min(mixes, key=costs.__getitem__) for mode, mixes in CANDIDATES.items()}
+    return {mode: mix for mode, mix in best.items() if mode == "on" or costs[mix] < costs[Mix()]}
+
+
+def all_mixes() -> list[Mix]:
+    return [Mix(), *(mix for mixes in CANDIDATES.values() for mix in mixes)]
