@@ -19,7 +19,6 @@ _PHRASE_LETTERS = 25  # Anything shorter needs four near-copies: "name = name[na
 _DATA_ALLOWANCE = 200
 # Characters that a run without words may reach before it is a loop. The first match on its unit decides.
 _ALLOWANCES = (
-    (re.compile(r"\s+"), 256),
     (re.compile(r"[\s\-=_*.:+~^#|/\\·•…–—─-▟]+"), 400),
     (re.compile(r"\D*+\d.*", re.DOTALL), _DATA_ALLOWANCE),
     (re.compile(r".+", re.DOTALL), 48),
@@ -28,7 +27,8 @@ _ENCODED = re.compile(r"[A-Za-z0-9+/]{24}|(?:[\\0]x[0-9a-fA-F]{2}\W{0,2}){6}")
 _ENCODED_ALLOWANCE = 512
 _ENCODED_PERIODS = (1, 2, 3, 4, 8, 12, 16)
 _MIN_BLANK_LINES = 24
-_BLANK_LINES = re.compile(rf"\n(?:[^\S\n]*+\n){{{_MIN_BLANK_LINES - 1},}}+\s*")
+_WHITESPACE = re.compile(rf"\s{{{_MIN_BLANK_LINES},}}")
+_SPACE_ALLOWANCE = 256
 _LITERALS = re.compile(r"(?:[0-9]|true|false|null|none|nan)++")
 _EMPTY_ITEMS = re.compile(
     r"\n(?:\s{0,12}+[*#-]{0,4}+ ?\d{1,6}[.)][ *]{0,4}+(?=\s|\Z)){8,}+(?:[\s*#-]*+\d*+\Z)?"
@@ -122,16 +122,15 @@ def _repeated_words(skeleton: Skeleton) -> Iterator[Loop]:
 def _wordless_runs(skeleton: Skeleton) -> Iterator[Loop]:
     for base, stop in skeleton.wordless(longer_than=_MIN_BLANK_LINES):
         text = skeleton.text[base:stop]
-        for match in _BLANK_LINES.finditer(text):
-            copies = match[0].count("\n")
-            yield Loop(
-                base + match.start(), base + match.end(), len(match[0]) // copies, copies, "whitespace"
-            )
+        for match in _WHITESPACE.finditer(text):
+            length, lines = len(match[0]), match[0].count("\n")
+            if lines >= _MIN_BLANK_LINES or length > _SPACE_ALLOWANCE:
+                copies = lines if lines >= _MIN_BLANK_LINES else length
+                yield Loop(base + match.start(), base + match.end(), length // copies, copies, "whitespace")
         for start, end, period in periodic_runs(text, min_repeated=32):
             unit = text[start : start + period]
             if end - start > next(limit for pattern, limit in _ALLOWANCES if pattern.fullmatch(unit)):
-                kind = "whitespace" if unit.isspace() else "exact"
-                yield Loop(base + start, base + end, period, (end - start) // period, kind)
+                yield Loop(base + start, base + end, period, (end - start) // period, "exact")
 
 
 def _empty_items(skeleton: Skeleton) -> Iterator[Loop]:

@@ -119,7 +119,9 @@ class _Source:
 
     @staticmethod
     def _checked(text: str) -> str:
-        if "\0" in text or (not text.isascii() and re.search("[\udc80-\udcff]", text)):
+        if "\0" in text:
+            raise UserError("not UTF-8 text, or holds a NUL byte; save the file as plain UTF-8")
+        if not text.isascii() and re.search("[\udc80-\udcff]", text):
             raise UserError("not UTF-8 text; save the file as UTF-8")
         return text
 

@@ -59,8 +59,9 @@ def _repeating_initials(skeleton: Skeleton) -> list[list[int]]:
     """Ranges of words whose first letters go round three times: the only places worth comparing spellings."""
     bounds = skeleton.word_bounds
     initials = skeleton.codes.take(bounds[:-1])
-    # Numbers that count differ at their ends.
-    marks = np.where(initials > LAST_DIGIT, initials, skeleton.codes.take(bounds[1:] - 1)).astype(np.uint16)
+    # Numbers that count differ in their last two digits.
+    endings = skeleton.codes.take(bounds[1:] - 1) + 256 * skeleton.codes.take(bounds[1:] - 2)
+    marks = np.where(initials > LAST_DIGIT, initials, endings).astype(np.uint16)
     width = len(marks) + 1  # The last column never matches, which keeps the rows apart.
     padded = marks.tobytes() + bytes(2 * _LONGEST_PERIOD + 2)
     later = np.ndarray((_LONGEST_PERIOD, width), np.uint16, padded, offset=2, strides=(2, 2))
@@ -84,7 +85,7 @@ def _symbols(words: list[str]) -> dict[str, str]:
     """One character per word, shared by words that are a slip or an ending apart."""
     symbols: dict[str, str] = {}
     by_variant: dict[str, str] = {}
-    for word, count in Counter(words).most_common():
+    for word, count in sorted(Counter(words).most_common(), key=lambda entry: len(entry[0])):
         variants = [word]
         headless = word
         if 4 <= len(word) <= _LONGEST_WORD and word.isalpha():

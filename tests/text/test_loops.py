@@ -57,6 +57,11 @@ LOOPS = {
     "shuffled cycle": (numbered(shuffled(VEGETABLES, 4)), "cycle"),
     "shuffled commas": (", ".join(shuffled(VEGETABLES, 4)), "cycle"),
     "mutating": ("rows rows row rowsA rows rowz rows Rows rowss row rows", "near-copy"),
+    "mutating at random": (
+        " ".join(random.Random(0).choices(["rowsA", "row", "rows", "rowz"], k=99)),
+        "near-copy",
+    ),
+    "spaces and tabs": ("x" + "".join(random.Random(0).choices(" \t", k=300)), "whitespace"),
     "respelt": (
         numbered(["Carrot", "Carrot", "Carrots", "Carot", "Karrot", "Carrott", "Carrpt"]),
         "near-copy",
@@ -84,7 +89,7 @@ WANTED = {
     "code edit": '{"old": "n = n + 1", "new": "n = n + 2"}',
     "json keys": json.dumps([{"sku": n} for n in range(200)]),
     "json records": json.dumps(
-        [{"sku": n, **dict.fromkeys("abcdefghij", "widget")} for n in range(30)], indent=2
+        [{"sku": n, **dict.fromkeys("abcdefghij", "tin")} for n in range(30)], indent=2
     ),
     "times table": "\n".join(f"7 x {n} = {7 * n}" for n in range(1, 60)),
     "numbered sums": numbered(f"{a} + {b} = {a + b}" for a in range(6) for b in range(6)),
