@@ -81,7 +81,7 @@ LOOPS = {
 
 WANTED = {
     "two copies": prose(300) * 2,
-    "a block copied once": "a = 1\nflush()\nb = 2\nflush()\nc = 3\nflush()\nd = 4\nflush()\nreport(a, b, c, d)\n"
+    "a block copied once": "a = 1\nflush()\nb = 2\nflush()\nc = 3\nflush()\nd = 4\nflush()\nreport(total)\n"
     * 2,
     "one name thrice": "clip_start_seconds = clip_start_seconds[clip_start_seconds > 0]",
     "dotted names": "".join(f"shop.orders.models.{name}.objects.all.count()\n" for name in VEGETABLES),
