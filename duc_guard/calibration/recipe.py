@@ -28,6 +28,8 @@ class Recipe(BaseModel):
     layers: list[PositiveInt] | None = Field(default=None, min_length=1)
 
     sae: str | None = None  # A sae_lens release or a folder; otherwise SAEs are trained.
+    sae_ids: dict[PositiveInt, str] = {}  # Which of its SAEs to use at a layer, where it has several.
+    min_explained_variance: float = Field(default=0.4, le=1)  # A pretrained SAE that fits worse is refused.
     sae_width: int = Field(default=1024, ge=64)
     sae_active: PositiveInt = 48
     sae_samples: int = Field(default=80_000, ge=1024)

@@ -17,7 +17,8 @@ from duc_guard.guard.phrases import CONTEXT, WORDS_KEY, Phrases
 from duc_guard.guard.quotes import Quotes
 from duc_guard.guard.vocabulary import Vocabulary
 
-LEAD = 3  # The gate opens this many tokens before the third copy ends, in time to turn the fourth.
+LEAD = 2  # The gate opens this many tokens before the third copy ends, in time to turn the fourth.
+SHUFFLED = 22  # Shuffled items seldom give a long third copy, so in prose this much of one is enough.
 ECHO_WINDOW, ECHO_COUNT = 64, 48  # A mutating loop: nearly every token is one of a few words.
 
 HOLD, HOLD_PER_STRAIN, MAX_HOLD = 32, 8, 96  # Tokens that the gate stays open after it last saw the loop.
@@ -83,7 +84,8 @@ class Gate:
         deep = phrase.undecided | ((drought >= period) & ~quoting)
         third_copy = age_of_latest(self._shallow.push(rows, ~deep, reach))
 
-        stuck = (drought >= phrase.allowance) & (third_copy + LEAD >= drought // 2)
+        shuffled = phrase.prose & phrase.at_boundary & (third_copy >= SHUFFLED)
+        stuck = (drought >= phrase.allowance) & (shuffled | (third_copy + LEAD >= drought // 2))
         mutating = self._echoes.push(rows, phrase.echo & ~quoting, ECHO_WINDOW).sum(1) >= ECHO_COUNT
         reasoning, current_part = self._follow_reasoning(rows)
         alert = (self._loops.push(rows, (stuck & phrase.at_pause) | mutating, MEMORY) & current_part).any(1)

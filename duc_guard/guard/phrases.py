@@ -16,9 +16,9 @@ WORD_NEARBY = 24
 
 # Tokens of drought that the gate allows, by what the text is. Outside prose, the tokens cannot tell a
 # loop from wanted repetition, so the allowances are generous.
-WORDS_ALLOWANCE = 28
+WORDS_ALLOWANCE = 24
 BLANK_ALLOWANCE = 96  # whitespace, and numbered items with nothing in them
-CODE_ALLOWANCE = 128  # code, JSON, tables and other indented text
+CODE_ALLOWANCE = 72  # code, JSON, tables and other indented text
 RUN_ALLOWANCE = 160  # base64, digits, rules, dot leaders and emoji
 NUMBERS_ALLOWANCE = 384  # arrays and matrices
 
@@ -31,6 +31,7 @@ class Phrase(NamedTuple):
     shape_key: Tensor  # Blind to numbers and spelling; for comparison with the prompt.
     undecided: Tensor  # Part of a number that may turn out to be a list counter.
     wordy: Tensor
+    prose: Tensor
     allowance: Tensor
     at_boundary: Tensor  # The token ends a line or a sentence.
     at_pause: Tensor  # It ends a clause or an item, or the text has none: a good place to turn.
@@ -65,7 +66,9 @@ class Phrases:
         after_clause = before[Kind.NEWLINE] | (before[Kind.STOP] & ~continues) | after_item
         cuts = after_counter | (wordy[:, None] & after_clause)
         outside = (cuts.cumsum(1) > cuts) | (wordy[:, None] & self._far)
-        key = ((recent[:, :CONTEXT] + 1) * self._multipliers).masked_fill(outside, 0).sum(1) % _MODULUS
+        shapes = self._vocabulary.shapes[recent[:, :CONTEXT]]
+        meanings = torch.where(number, recent[:, :CONTEXT], shapes)
+        key = ((meanings + 1) * self._multipliers).masked_fill(outside, 0).sum(1) % _MODULUS
 
         numeric = number | (own[Kind.MARKER] & before[Kind.NUMBER])
         space = own[Kind.SPACE]
@@ -80,12 +83,12 @@ class Phrases:
         )
         boundary = own[Kind.NEWLINE] | (own[Kind.STOP] & before[Kind.LETTER])
         pause = boundary | (own[Kind.COMMA] & before[Kind.LETTER])
-        shapes = self._vocabulary.shapes[recent[:, :CONTEXT]]
         return Phrase(
             key=key,
             shape_key=(shapes * self._multipliers)[:, :WORDS_KEY].sum(1) % _MODULUS,
             undecided=numeric[:, 0] & ~numeric[:, :COUNTER_TOKENS].all(1),
             wordy=wordy,
+            prose=wordy & ~code,
             allowance=allowance,
             at_boundary=boundary[:, 0],
             at_pause=pause[:, 0] | ~pause.any(1),

@@ -61,17 +61,16 @@ class Watch:
             token = min(raw, blank)
             previous = reply[-1] if reply else blank
             reply.append(token)
-            pair = (blank if screen.may_cut[previous] else previous, token)
+            shape = screen.shapes[token]
+            pair = (blank if screen.may_cut[previous] else screen.shapes[previous], shape)
             # After a possible cut the phrase may be this token alone, which is new only if the token is.
             if screen.judged[token] and pair not in self._pairs:
                 self._last_new = index
             self._pairs.add(pair)
-            self._pairs.add((blank, token))
-            if screen.starts_word[token]:
-                shape = screen.shapes[token]
-                if index - self._last_seen.get(shape, -CONTEXT) < CONTEXT:
-                    self._echoes.append(index)
-            self._last_seen[screen.shapes[token]] = index
+            self._pairs.add((blank, shape))
+            if screen.starts_word[token] and index - self._last_seen.get(shape, -CONTEXT) < CONTEXT:
+                self._echoes.append(index)
+            self._last_seen[shape] = index
             mutating = len(self._echoes) == ECHO_COUNT and index - self._echoes[0] < ECHO_WINDOW
             suspect = suspect or mutating or index - self._last_new >= WORDS_ALLOWANCE
         return suspect
