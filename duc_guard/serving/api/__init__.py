@@ -1,0 +1,1 @@
+"""What runs where requests come in: options, the response note and metrics."""

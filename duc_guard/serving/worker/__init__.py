@@ -1,0 +1,1 @@
+"""What runs beside the model, in each of vLLM's workers."""

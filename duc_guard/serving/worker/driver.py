@@ -1,0 +1,135 @@
+"""Runs the controller over the steps of a vLLM engine, whichever runner makes them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from duc_guard.guard.controller import Controller, Decision
+from duc_guard.guard.gate import Verdict, reach_for
+from duc_guard.guard.history import Rows
+from duc_guard.serving.served import Served, stamped_choice
+from duc_guard.serving.worker.compiled import EXAMPLE_ROWS, MIN_ROWS, compile_for_any_rows
+from duc_guard.serving.worker.editors import Editor
+
+_UNGUARDED = 2**40  # As a prompt length: no position reaches the reply.
+
+
+class Step(NamedTuple):
+    """One forward pass. Arrays are on the host, and tensors on the device."""
+
+    slots: NDArray[Any]  # Per request.
+    starts: NDArray[Any]  # The first position; exact in prefill, and otherwise an upper bound.
+    counts: NDArray[Any]  # The number of tokens; an upper bound likewise.
+    first_rows: Tensor
+    positions: Tensor  # Per token.
+    tokens: Tensor
+    logits_rows: Tensor  # Per row of logits.
+    logits_slots: Tensor
+
+
+class Driver:
+    def __init__(self, served: Served, editor: Editor, slots: int, max_length: int) -> None:
+        self.slots, self.device = slots, editor.weights.device
+        self._served, self._editor = served, editor
+        self._controller = Controller(served.vocabulary.to(self.device), slots)
+        self._decide, self._adjustments = self._controller.decide, self._controller.adjustments
+        self._longest_reach = reach_for(max_length)
+        self._prompt_lengths = np.full(slots, _UNGUARDED)
+        self._reply_starts = torch.full((slots,), _UNGUARDED, device=self.device)
+        self._recomputed: dict[int, Tensor] = {}  # Weights of the rows that a resumed reply has behind it.
+        self._pending: tuple[Decision, Tensor] | None = None
+
+    @torch.inference_mode()
+    def compile(self) -> None:
+        controller, reach = self._controller, self._longest_reach
+
+        def decide(slots: Tensor, indices: Tensor, tokens: Tensor) -> Decision:
+            return controller.decide(slots, indices, tokens, reach)
+
+        # Negative indices are a prompt's, so the examples leave no trace.
+        example = [torch.full((EXAMPLE_ROWS,), value, device=self.device) for value in (0, -1, 0)]
+        compiled = compile_for_any_rows(decide, *example)
+        self._decide = lambda slots, indices, tokens, _reach: compiled(slots, indices, tokens)
+        decision = compiled(*example)
+        if self._editor.reads_are_free:
+            decision = _select(decision, torch.arange(EXAMPLE_ROWS))
+        self._adjustments = compile_for_any_rows(controller.adjustments, decision)
+
+    def admit(
+        self, slot: int, sampling_params: Any, prompt: Sequence[int], prompt_length: int, reply: Sequence[int]
+    ) -> None:
+        """Start a request, or resume it after `reply`. `prompt` is empty if it came as embeddings."""
+        self._recomputed.pop(slot, None)
+        mix = self._served.mix(stamped_choice(sampling_params))
+        if mix is None:
+            prompt_length = _UNGUARDED
+        else:
+            weights = self._controller.admit(slot, mix, prompt, reply[:-1], sampling_params.eos_token_id)
+            if len(weights) and mix.edits_stream:
+                self._recomputed[slot] = weights
+        if self._prompt_lengths[slot] != prompt_length:
+            self._prompt_lengths[slot] = prompt_length
+            self._reply_starts[slot].fill_(prompt_length)
+
+    def before_forward(self, step: Step) -> None:
+        self._editor.clear()
+        self._pending = None
+        longest_reply = int((step.starts + step.counts - self._prompt_lengths[step.slots]).max())
+        if longest_reply <= 0:
+            return
+        rows, slots = _padded(step.logits_rows), _padded(step.logits_slots).long()
+        indices = step.positions[rows] - self._reply_starts[slots]
+        decision = self._decide(slots, indices, step.tokens[rows].long(), reach_for(longest_reply))
+        self._pending = decision, step.logits_rows
+        self._editor.write(rows, decision.weights)
+        if self._recomputed:
+            self._write_recomputed(step)
+
+    def _write_recomputed(self, step: Step) -> None:
+        for request in np.flatnonzero(np.isin(step.slots, list(self._recomputed))):
+            slot = int(step.slots[request])
+            first = int(step.starts[request] - self._prompt_lengths[slot])
+            weights = self._recomputed[slot][max(first, 0) : max(first + int(step.counts[request]), 0)]
+            offsets = torch.arange(len(weights), device=self.device) + max(-first, 0)
+            self._editor.write(step.first_rows[request] + offsets, weights)
+            if first >= len(self._recomputed[slot]):
+                del self._recomputed[slot]
+
+    def before_sampling(self, logits: Tensor, logits_rows: Tensor | None = None) -> None:
+        """Apply the backstop. `logits_rows` is needed where this worker samples a share of the batch."""
+        if self._pending is None:
+            return
+        (decision, judged_rows), self._pending = self._pending, None
+        if logits_rows is not None and logits_rows is not judged_rows:
+            decision = _select(decision, _padded((logits_rows[:, None] == judged_rows).int().argmax(1)))
+        if not self._editor.reads_are_free:
+            self._adjust_(logits, decision)
+        elif len(open_rows := decision.backstop[: len(logits)].nonzero()[:, 0]):
+            chosen = logits if len(open_rows) == len(logits) else logits[open_rows]
+            self._adjust_(chosen, _select(decision, _padded(open_rows)))
+            if chosen is not logits:
+                logits[open_rows] = chosen
+
+    def _adjust_(self, logits: Tensor, decision: Decision) -> None:
+        adjustments = self._adjustments(decision)
+        if len(logits) < MIN_ROWS:
+            adjustments = adjustments._make(part[: len(logits)] for part in adjustments)
+        adjustments.apply_(logits)
+
+
+def _padded(values: Tensor) -> Tensor:
+    """A row that is judged twice in one call gets the same verdict twice."""
+    return values.repeat(MIN_ROWS) if len(values) < MIN_ROWS else values
+
+
+def _select(decision: Decision, rows: Tensor) -> Decision:
+    return Decision(
+        decision.weights[rows],
+        decision.backstop[rows],
+        Rows(decision.rows.slots[rows], decision.rows.cells[:, rows]),
+        Verdict(*(part[rows] for part in decision.verdict)),
+    )

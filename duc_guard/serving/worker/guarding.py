@@ -1,0 +1,42 @@
+"""What a guarded worker adds to vLLM's."""
+
+from typing import Any
+
+from vllm.config import CompilationMode
+
+from duc_guard.guard.stream import decoder_blocks
+from duc_guard.serving.served import load_served
+from duc_guard.serving.worker import runner_v1, runner_v2
+from duc_guard.serving.worker.driver import Driver
+from duc_guard.serving.worker.editors import SparseEditor, TracedEditor
+
+
+class Guarding:
+    vllm_config: Any
+    model_runner: Any
+    device: Any
+
+    def load_model(self, **options: Any) -> None:
+        super().load_model(**options)  # type: ignore[misc]
+        config, runner = self.vllm_config, self.model_runner
+        served = load_served(config)
+        guard = served.guard
+        editor = (SparseEditor if self.reads_are_free() else TracedEditor)(
+            config.scheduler_config.max_num_batched_tokens, self.device
+        )
+        if guard.edits:
+            blocks = decoder_blocks(runner.get_model(), guard.manifest.model.layers)
+            editor.attach(blocks, guard.edits, config.model_config.dtype)
+        self._driver = Driver(
+            served, editor, config.scheduler_config.max_num_seqs, config.model_config.max_model_len
+        )
+        (runner_v2 if hasattr(runner, "model_state") else runner_v1).attach(runner, self._driver)
+
+    def reads_are_free(self) -> bool:
+        """On a CPU, work can be skipped after a look at a tensor. On a GPU, that look would stall."""
+        return bool(self.device.type == "cpu")
+
+    def compile_or_warm_up_model(self) -> Any:
+        if self.vllm_config.compilation_config.mode != CompilationMode.NONE:
+            self._driver.compile()
+        return super().compile_or_warm_up_model()  # type: ignore[misc]
