@@ -18,7 +18,7 @@ from duc_guard.calibration.guides import Guarded
 from duc_guard.calibration.model import LanguageModel, Tokens
 from duc_guard.calibration.recipe import Recipe
 from duc_guard.calibration.stages import Advance
-from duc_guard.guard.controller import Controller
+from duc_guard.guard.controller import Controller, edit_strength
 from duc_guard.guard.edit import Edit
 from duc_guard.guard.history import CHUNK
 from duc_guard.guard.manifest import Mix
@@ -27,6 +27,7 @@ from duc_guard.guard.vocabulary import Kind
 
 BATCH = 4
 TEACHER_TOKENS = 48  # The teacher's likeliest tokens are kept; all others share one bucket.
+FLOOR = -9.0  # A token this unlikely is ruled out; pushing it lower earns nothing.
 REVERSE_WEIGHT = 0.5
 END_ENCOURAGEMENT = 3.0  # Logits per gate level for a chat model's end token, at the end of a line.
 RATE = 0.04
@@ -93,7 +94,7 @@ def fit_round(
     for _ in range(recipe.epochs):
         for lesson in rng.sample(lessons, len(lessons)):
             editor = StreamEditor(model.blocks, learner.edits())
-            editor.weights = lesson.levels[..., None] * terms
+            editor.weights = edit_strength(lesson.levels)[..., None] * terms
             with editor.attached():
                 loss = _divergence(lesson, lesson.logits(model))
             optimiser.zero_grad()
@@ -127,13 +128,16 @@ def _lesson(model: LanguageModel, starts: Sequence[Sample], replies: Sequence[To
 
     lesson = _Lesson(cache, tokens, torch.cat([before_mask, mask], 1), levels, torch.empty(0), torch.empty(0))
     logits = lesson.logits(model)
+    unedited = logits.log_softmax(1)
     is_open = decision.verdict.level > 0
     controller.adjustments(decision).rows(is_open).apply_(logits)
     if model.is_chat and model.end_tokens:
         line_ends = model.vocabulary.kinds[logits.argmax(1).clamp(max=model.vocabulary.blank), Kind.NEWLINE]
         logits[:, model.end_tokens[0]] += END_ENCOURAGEMENT * decision.verdict.level[is_open] * line_ends
-    top, lesson.target_tokens = logits.log_softmax(1).topk(TEACHER_TOKENS)
-    lesson.target_log_probs = _with_remainder(top)
+    teacher = logits.log_softmax(1)
+    # The loop's own next token must be among them, or it could hide in the shared bucket.
+    lesson.target_tokens = teacher.maximum(unedited).topk(TEACHER_TOKENS).indices
+    lesson.target_log_probs = _with_remainder(teacher.gather(1, lesson.target_tokens).clamp(min=FLOOR))
     return lesson
 
 

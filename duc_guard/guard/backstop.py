@@ -7,7 +7,7 @@ from torch import Tensor
 
 from duc_guard.guard.gate import Gate, Verdict
 from duc_guard.guard.history import REACH, Rows, age_of_latest
-from duc_guard.guard.vocabulary import Kind
+from duc_guard.guard.vocabulary import SPELLINGS, STEMS, Kind
 
 WINDOW = 256
 PRESENCE = 1.5  # Logits lost by a word that the window holds.
@@ -46,12 +46,14 @@ def penalties(gate: Gate, rows: Rows, verdict: Verdict) -> tuple[Tensor, Tensor]
     distant = gate.tokens.recent(rows, REACH).gather(1, (verdict.period[:, None] - 1).clamp(min=0))
     said = torch.cat([recent[:, :WINDOW], distant], 1)
     match = torch.cat([match, LONGEST_MATCH * (verdict.period[:, None] > WINDOW)], 1)
-    loss = (PRESENCE + PER_MATCH * match) * (said != vocabulary.blank)
 
     kinds = vocabulary.kinds
-    letter, glued, number = (kinds[:, kind][said] for kind in (Kind.LETTER, Kind.GLUED, Kind.NUMBER))
+    letter, glued = kinds[said, Kind.LETTER], kinds[said, Kind.GLUED]
     # Among words, only the choice of the next word is damped: spelling, numbering and syntax stay whole.
-    syntax = ~letter & (letter[:, :WORD_NEAR].any(1, keepdim=True) | number | (match < LONGEST_MATCH))
+    syntax = ~letter & (letter[:, :WORD_NEAR].any(1, keepdim=True) | (match < LONGEST_MATCH))
     spared = verdict.wordy[:, None] & (syntax | (letter[:, :1] & glued))
-    tokens = vocabulary.spellings[said]
-    return tokens.flatten(1), loss.masked_fill(spared, 0)[..., None].expand_as(tokens).flatten(1)
+    damped = ~spared & (said != vocabulary.blank)
+    # Barred from a word, a model spells it in smaller pieces. Those begin other words too, so they lose less.
+    presence = PRESENCE * (torch.arange(SPELLINGS + STEMS, device=said.device) < SPELLINGS)
+    loss = (presence + PER_MATCH * match[..., None]) * damped[..., None]
+    return vocabulary.spellings[said].flatten(1), loss.flatten(1)

@@ -14,6 +14,7 @@ from duc_guard.guard.manifest import Mix
 from duc_guard.guard.vocabulary import Vocabulary
 
 _BACKSTOP, _GATED = len(Term), len(Term) + 1
+EDIT_GROWTH = 0.25
 _NEVER = 2**62
 
 
@@ -50,7 +51,7 @@ class Controller:
         self._first_unjudged[slot].fill_(len(judged))
         self._end_tokens[slot].fill_(-1 if end_token is None else end_token)
         levels = self.gate.feed(slot, judged).level if judged else torch.zeros(0, device=self.device)
-        return _amounts(self._mixes[slot, None], levels)[:, :_BACKSTOP]
+        return _weights(self._mixes[slot, None], levels)
 
     def leave_unguarded(self, slot: int) -> None:
         self._first_unjudged[slot].fill_(_NEVER)
@@ -60,8 +61,8 @@ class Controller:
         slots = torch.where(indices >= self._first_unjudged[slots], slots, self._spare)
         rows = Rows.at(slots, indices)
         verdict = self.gate.step(rows, tokens, reach)
-        amounts = _amounts(self._mixes[slots], verdict.level)
-        return Decision(amounts[:, :_BACKSTOP], amounts[:, _BACKSTOP], rows, verdict)
+        mixes = self._mixes[slots]
+        return Decision(_weights(mixes, verdict.level), mixes[:, _BACKSTOP] * verdict.level, rows, verdict)
 
     def adjustments(self, decision: Decision) -> backstop.Adjustments:
         """What the backstop does to the logits of the rows of `decision`."""
@@ -76,5 +77,10 @@ class Controller:
         )
 
 
-def _amounts(mixes: Tensor, levels: Tensor) -> Tensor:
-    return mixes[:, :_GATED] * torch.where(mixes[:, _GATED] > 0, levels, 1.0)[:, None]
+def edit_strength(levels: Tensor) -> Tensor:
+    """The edit grows more slowly than the gate's level, since a stream pushed too far gives junk."""
+    return levels.minimum(1 + EDIT_GROWTH * (levels - 1))
+
+
+def _weights(mixes: Tensor, levels: Tensor) -> Tensor:
+    return mixes[:, :_BACKSTOP] * torch.where(mixes[:, _GATED] > 0, edit_strength(levels), 1.0)[:, None]

@@ -19,11 +19,12 @@ from duc_guard.guard.vocabulary import Vocabulary
 
 LEAD = 2  # The gate opens this many tokens before the third copy ends, in time to turn the fourth.
 SHUFFLED = 22  # Shuffled items seldom give a long third copy, so in prose this much of one is enough.
+QUOTE_SLACK = 2  # A prompt's copies are undercounted where its list counters grow a digit.
 ECHO_WINDOW, ECHO_COUNT = 64, 48  # A mutating loop: nearly every token is one of a few words.
 
 HOLD, HOLD_PER_STRAIN, MAX_HOLD = 32, 8, 96  # Tokens that the gate stays open after it last saw the loop.
 MEMORY = 256  # Tokens for which a relapse reopens it, and over which strain is counted.
-RELAPSE = 7
+RELAPSE_SHARE = 0.28  # Of the usual allowance.
 STRAIN_PER_LEVEL = 6
 MAX_LEVEL = 4.0
 END_AT_BOUNDARY, END_ANYWHERE = 24, 56  # Strain at which the reply is ended.
@@ -80,7 +81,7 @@ class Gate:
         seen = period < reach
         drought = age_of_latest(self._novel.push(rows, ~(seen | phrase.undecided), reach))
         quoted_copies = self._quotes.copies(rows.slots, phrase.shape_key)
-        quoting = drought < (period * quoted_copies).clamp(max=REACH)
+        quoting = drought < (QUOTE_SLACK * period * quoted_copies).clamp(max=REACH)
         deep = phrase.undecided | ((drought >= period) & ~quoting)
         third_copy = age_of_latest(self._shallow.push(rows, ~deep, reach))
 
@@ -89,7 +90,7 @@ class Gate:
         mutating = self._echoes.push(rows, phrase.echo & ~quoting, ECHO_WINDOW).sum(1) >= ECHO_COUNT
         reasoning, current_part = self._follow_reasoning(rows)
         alert = (self._loops.push(rows, (stuck & phrase.at_pause) | mutating, MEMORY) & current_part).any(1)
-        looping = alert & (stuck | mutating | (seen & (drought >= RELAPSE)))
+        looping = alert & (stuck | mutating | (seen & (drought >= RELAPSE_SHARE * phrase.allowance)))
         hits = self._hits.push(rows, looping, MEMORY) & current_part
 
         strain = hits.sum(1)

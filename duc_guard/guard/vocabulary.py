@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from typing import Any, Self
 
 import regex
@@ -10,12 +9,13 @@ import torch
 from torch import Tensor
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-SPELLINGS = 4  # with and without a leading space, capitalised or not
+SPELLINGS = 4  # With and without a leading space, capitalised or not.
+STEMS = 3
 REASONING_MARKERS = (("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>"))
 
 
-class Kind(IntEnum):
-    """Columns of `Vocabulary.kinds`. A token can be of several kinds."""
+class Kind:
+    """Columns of `Vocabulary.kinds`. A token can be of several kinds. torch.compile cannot index by an enum."""
 
     LETTER = 0
     GLUED = 1  # letters that continue the word before them
@@ -61,7 +61,7 @@ class Vocabulary:
 
     kinds: Tensor
     shapes: Tensor  # One id for all spellings of a word, and one for all numbers.
-    spellings: Tensor  # The tokens that differ from this one only in case or leading space.
+    spellings: Tensor  # `SPELLINGS` tokens of the same word, then `STEMS` that spell it in smaller pieces.
     reasoning: tuple[int, int] | None
 
     @property
@@ -91,11 +91,14 @@ class Vocabulary:
                 token
             )
         shapes, spellings = [0] * len(kinds), [[0]] * len(kinds)
+        by_text = {text: token for token, text in enumerate(texts)}
         for name, family in families.items():
             for token in family:
                 shapes[token] = family[0]
                 others = [] if name == "0" else [other for other in family if other != token]
-                spellings[token] = [token, *others, *[token] * SPELLINGS][:SPELLINGS]
+                text = texts[token] if isinstance(name, str) and name != "0" else ""
+                stems = [by_text[text[:end]] for end in range(len(text) - 1, 1, -1) if text[:end] in by_text]
+                spellings[token] = _padded([token, *others], SPELLINGS, token) + _padded(stems, STEMS, token)
 
         ids = tokenizer.get_vocab()
         markers = [(ids[start], ids[end]) for start, end in REASONING_MARKERS if start in ids and end in ids]
@@ -104,8 +107,12 @@ class Vocabulary:
         )
 
 
+def _padded(tokens: list[int], length: int, filler: int) -> list[int]:
+    return (tokens + [filler] * length)[:length]
+
+
 def _kinds(text: str, piece: str) -> list[bool]:
-    kinds = [bool(_PATTERNS[kind].match(text)) for kind in Kind]
+    kinds = [bool(_PATTERNS[kind].match(text)) for kind in range(len(_PATTERNS))]
     if text.lstrip(" ").startswith("\ufffd"):
         kinds[Kind.GLUED] = piece.startswith(_TRAILING_BYTES)
         kinds[Kind.LETTER] = kinds[Kind.WORD] = piece.removeprefix("Ġ").startswith(_LETTER_LEADS)

@@ -1,0 +1,74 @@
+import pytest
+import torch
+
+from duc_guard.guard.controller import Controller
+from duc_guard.guard.manifest import Mix
+
+END = 0
+
+
+def change(language, text, mix=Mix(backstop=1), end_token=END, logits=None):  # noqa: B008
+    """What the backstop adds to the logits after `text`."""
+    reply = language.encode(text)
+    controller = Controller(language.vocabulary, slots=1)
+    controller.admit(0, mix, [], reply[:-1], end_token)
+    decision = controller.decide(torch.tensor([0]), torch.tensor([len(reply) - 1]), torch.tensor(reply[-1:]))
+    logits = torch.zeros(1, language.vocabulary.blank) if logits is None else logits
+    controller.adjustments(decision).apply_(logits)
+    return logits[0]
+
+
+LIST = "".join(f"{number}. Apple pie\n" for number in range(1, 8))
+
+
+def test_a_shut_gate_changes_nothing(language):
+    assert not change(language, "1. Apple pie\n2. Apple pie\n3.").any()
+
+
+def test_the_next_copy_loses_most_in_every_spelling(language):
+    logits = change(language, LIST + "8.")
+    apple, lower, pie, pear = (logits[language.token(word)] for word in (" Apple", " apple", " pie", " pear"))
+    assert apple == lower < pie < pear == 0
+
+
+def test_numbering_and_punctuation_are_spared(language):
+    logits = change(language, LIST + "8")
+    assert all(logits[language.token(text)] == 0 for text in (".", "\n", "1", "7"))
+
+
+def test_a_word_once_begun_is_finished(base):
+    *begun, rest = base.encode(" Poseidon")
+    assert begun
+    text = "".join(f"{number}. Poseidon\n" for number in range(1, 10)) + "10." + base.tokenizer.decode(begun)
+    logits = change(base, text)
+    assert logits.any()
+    assert logits[rest] == 0
+
+
+def test_a_loop_without_words_is_damped_too(language):
+    assert change(language, "{" + "\n\t" * 200).min() < -10
+
+
+def test_a_loop_longer_than_the_window_is_damped(base):
+    words = [token for token in range(1000, 4000) if base.tokenizer.decode([token])[1:].isalpha()]
+    unit = [token for token in words if base.tokenizer.decode([token])[0] == " "][:600]
+    logits = change(base, base.tokenizer.decode(unit * 3 + unit[:4]))
+    assert logits[unit[4]] < -10
+
+
+@pytest.mark.parametrize(
+    ("mix", "end_token", "ends"),
+    [(Mix(backstop=1), END, True), (Mix(backstop=1), None, False), (Mix(features=1), END, False)],
+)
+def test_a_lasting_loop_is_ended_only_by_the_backstop(language, mix, end_token, ends):
+    assert (change(language, "It is what it is.\n" * 20, mix, end_token)[END] > 100) == ends
+
+
+def test_a_grammars_ban_on_ending_stands(language):
+    logits = torch.zeros(1, language.vocabulary.blank)
+    logits[0, END] = -torch.inf
+    assert change(language, "It is what it is.\n" * 20, logits=logits)[END] == -torch.inf
+
+
+def test_reasoning_is_closed_rather_than_the_reply_ended(chat):
+    assert change(chat, "<think>" + "It is what it is.\n" * 20).argmax() == chat.token("</think>")

@@ -1,0 +1,202 @@
+import base64
+import json
+import random
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from duc_guard.guard.gate import MAX_HOLD, Gate, first_open, replay
+from duc_guard.guard.history import Rows
+from duc_guard.guard.screen import Screen, Watch
+from duc_guard.guard.vocabulary import Kind
+
+FOODS = ["Leek", "Red onion", "Carrot", "Spinach", "Sweet potato", "Kale"]
+STORY = (
+    "The ferry left before dawn, carrying mail, two goats and a piano. Nobody aboard had slept. "
+    "By noon the fog lifted over cliffs white with birds, and the captain, who disliked speeches, "
+    "pointed at a harbour no chart had mentioned. They landed anyway. "
+)
+SOURCE = "".join(
+    f"def {name}(self, other):\n    if other is None:\n        raise ValueError('{name}')\n    return self.{name}\n\n"
+    for name in ["north", "south", "east", "west", "upper", "lower", "inner", "outer"]
+)
+
+
+def numbered(items, style="{}. {}\n"):
+    return "".join(style.format(number, item) for number, item in enumerate(items, 1))
+
+
+rng = random.Random(0)
+LOOPS = {
+    "single token": "a calm" + " blue" * 60,
+    "unbroken word": "Token" * 80,
+    "under a grammar": '{"note": "' + "see above: " * 40,
+    "whitespace": '{"id": 7,' + "\n \n\t" * 200,
+    "reasoning cycle": "Wait, check the sum. So it is three. " * 6,
+    "long block": SOURCE * 4,
+    "chinese": "请稍等。" * 30,
+    "russian": "Я не знаю, что сказать. " * 8,
+    "arabic": "لا أعرف ماذا أقول. " * 8,
+    "ocr": "Lot 4, sold. " * 15,
+    "mutating": " ".join(rng.choice(["rows", "row", "Rows", "rowsA", "rows"]) for _ in range(200)),
+    "empty items": numbered([""] * 60, "{}.{}\n"),
+    "engine fault": "!\u200b" * 300,
+    "numbered item": numbered(["Pleased"] * 14),
+    "bold numbered item": numbered(["Pleased"] * 14, "**{}.** {}\n"),
+    "steps": numbered(["Stir the pot"] * 10, "Step {}: {}\n"),
+    "bracketed counter": numbered(["Pleased"] * 14, "{}) {}\n"),
+    "cycle": numbered(FOODS * 4),
+    "shuffled cycle": numbered(rng.choice(FOODS) for _ in range(40)),
+    "comma list": ", ".join(rng.choice(FOODS).lower() for _ in range(80)),
+}
+WANTED = {
+    "code edit": json.dumps({"old": SOURCE, "new": SOURCE.replace("None", "False", 1)}),
+    "second copy": STORY * 2,
+    "second copy of code": SOURCE * 2,
+    "second copy of a list": numbered(FOODS) * 2,
+    "chorus": "".join(
+        f"{verse}.\nRow on, my friends, row on and on until the morning light.\n"
+        for verse in STORY.split(". ")
+    ),
+    "json keys": json.dumps([{"sku": number} for number in range(200)]),
+    "json records": json.dumps(
+        [{"id": n, "kind": "box", "open": True, "tags": []} for n in range(60)], indent=2
+    ),
+    "doubling": "谢谢，我们慢慢看看，好好想想。",
+    "base64": base64.b64encode(b"RIFF" + bytes(300)).decode(),
+    "dot leaders": "".join(f"{food} {'. ' * 45}{page}\n" for page, food in enumerate(FOODS)),
+    "table rule": "| a | b |\n" + "|---" * 30 + "|\n",
+    "counting": ", ".join(map(str, range(400))),
+    "counting by lines": "\n".join(map(str, range(400))),
+    "decimals": "\n".join(f"{number}.5" for number in range(200)),
+    "times table": "".join(f"7 x {number} = {7 * number}\n" for number in range(60)),
+    "times table in words": "".join(f"7 times {number} is {7 * number}.\n" for number in range(60)),
+    "calls": "".join(f"print({number})\n" for number in range(100)),
+    "zero matrix": json.dumps([[0] * 10] * 10),
+    "bit table": "\n".join(" ".join(f"{number:07b}") for number in range(128)),
+}
+
+
+@pytest.mark.parametrize("kind", LOOPS)
+def test_opens_on_loops(language, kind):
+    assert first_open(language.vocabulary, [], language.encode(LOOPS[kind])) is not None
+
+
+@pytest.mark.parametrize("kind", WANTED)
+def test_stays_shut_on_wanted_repetition(language, kind):
+    assert first_open(language.vocabulary, [], language.encode(WANTED[kind])) is None
+
+
+@pytest.mark.parametrize("period", [1, 2, 7, 50, 300, 2000])
+def test_opens_in_the_third_or_fourth_copy_or_within_48_tokens(base, period):
+    kinds = base.vocabulary.kinds
+    words = (kinds[:, Kind.WORD] & ~kinds[:, Kind.GLUED] & ~kinds[:, Kind.CODE]).nonzero()[:, 0].tolist()
+    unit = random.Random(period).sample(words, period)
+    opened = first_open(base.vocabulary, [], unit * max(4, 60 // period))
+    assert 2 * period <= opened < max(4 * period, 48)
+
+
+@pytest.mark.parametrize(
+    "passage", ["All work and no play makes a dull day.\n" * 12, numbered(["To be decided"] * 20)]
+)
+def test_a_prompt_may_be_copied_but_not_overrun(language, passage):
+    prompt = language.encode(f"Copy this:\n{passage}")
+    assert first_open(language.vocabulary, [], language.encode(passage)) is not None
+    assert first_open(language.vocabulary, prompt, language.encode(passage)) is None
+    assert first_open(language.vocabulary, prompt, language.encode(passage * 3)) is not None
+
+
+def test_strength_rises_until_the_reply_is_ended(language):
+    verdict = replay(language.vocabulary, [], language.encode("It is what it is. " * 30))
+    assert (verdict.level.diff() >= 0).all()
+    assert verdict.level[-1] > 2
+    assert verdict.ending[-1]
+
+
+def test_closes_after_an_escape_and_reopens_sooner(language):
+    loop, again = language.encode("It is what it is. " * 6), language.encode("So we wait here. " * 6)
+    escape = language.encode(STORY + " ".join(STORY.split()[::-1]))[: MAX_HOLD + 8]
+    level = replay(language.vocabulary, [], loop + escape + again).level
+    after = level[len(loop) + len(escape) :]
+    assert level[len(loop) - 1] > 0
+    assert after[0] == 0
+    assert int(after.nonzero()[0]) < first_open(language.vocabulary, [], again)
+
+
+@pytest.mark.parametrize("in_prompt", [True, False])
+def test_the_answer_after_a_reasoning_block_starts_afresh(chat, in_prompt):
+    start, end = chat.vocabulary.reasoning
+    thought = chat.encode("Wait, check the sum. " * 120)
+    prompt, reply = ([start], thought) if in_prompt else ([], [start, *thought])
+    verdict = replay(chat.vocabulary, prompt, [*reply, end, *chat.encode(STORY)])
+    assert verdict.reasoning[: len(reply)].all()
+    assert verdict.ending[len(reply) - 1]
+    assert not verdict.reasoning[len(reply) :].any()
+    assert not verdict.level[len(reply) :].any()
+
+
+fragments = st.sampled_from(
+    [
+        " go",
+        " Go",
+        " stop",
+        "ing",
+        ".",
+        ",",
+        "\n",
+        "1",
+        "2",
+        ". ",
+        " ",
+        "{",
+        "请",
+        " rows",
+        "</think>",
+        "<think>",
+    ]
+)
+texts = st.lists(
+    st.tuples(st.lists(fragments, min_size=1, max_size=8), st.integers(1, 30)), min_size=1, max_size=6
+).map(lambda parts: "".join("".join(unit) * copies for unit, copies in parts))
+
+
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(texts, texts, st.randoms(use_true_random=False))
+def test_verdicts_do_not_depend_on_batching_drafts_or_a_slots_past(chat, first, second, random):
+    replies = [chat.encode(first)[:300], chat.encode(second)[:300]]
+    gate = Gate(chat.vocabulary, slots=2)
+    gate.feed(0, chat.encode(" go" * 200))
+    for slot in (0, 1):
+        gate.admit(slot, [])
+    levels = [[], []]
+    while live := [slot for slot in (0, 1) if len(levels[slot]) < len(replies[slot])]:
+        rows, accepted = [], []
+        for slot in live:
+            done = len(levels[slot])
+            tokens = replies[slot][done : done + random.randint(1, 24)]
+            rejected = random.choices(replies[slot], k=random.randint(0, 4))
+            rows += [(slot, done + offset, token) for offset, token in enumerate(tokens + rejected)]
+            accepted += [True] * len(tokens) + [False] * len(rejected)
+        slots, indices, tokens = torch.tensor(rows).T
+        verdict = gate.step(Rows.at(slots, indices), tokens)
+        for slot, level, keep in zip(slots.tolist(), verdict.level.tolist(), accepted, strict=True):
+            levels[slot] += [level] * keep
+    assert levels == [replay(chat.vocabulary, [], reply).level.tolist() for reply in replies]
+
+
+@pytest.fixture(scope="module")
+def screen(chat):
+    return Screen(chat.vocabulary)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.one_of(texts, st.sampled_from([*LOOPS.values(), *WANTED.values()])), st.sampled_from([5, 16, 128]))
+def test_the_cheap_watch_agrees_with_the_gate(chat, screen, text, block):
+    reply = chat.encode(text)[:600]
+    watch = Watch(screen, [])
+    expected = first_open(chat.vocabulary, [], reply)
+    for start in range(0, len(reply), block):
+        watch.extend(reply[start : start + block])
+        assert watch.first_open == (expected if expected is not None and expected < start + block else None)
