@@ -2,11 +2,13 @@
 
 import random
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from duc_guard.guard.gate import replay
 from duc_guard.guard.vocabulary import Vocabulary
+from duc_guard.text.intervals import Estimate, share
 
 PIECE = 512
 PIECES_PER_FILE = 4  # So that one huge file cannot stand for its kind.
@@ -29,3 +31,13 @@ def pieces(root: Path, suffix: str, tokenizer: Any, seed: int = 0) -> Iterator[t
 
 def gate_opens(vocabulary: Vocabulary, piece: list[int]) -> bool:
     return bool(replay(vocabulary, [], piece).level.any())
+
+
+def openings(root: Path, tokenizer: Any, vocabulary: Vocabulary, count: int) -> dict[str, Estimate]:
+    """By kind of file, the share of up to `count` pieces on which the gate opens."""
+    return {
+        kind: share(
+            gate_opens(vocabulary, piece) for _, piece in islice(pieces(root, suffix, tokenizer), count)
+        )
+        for kind, suffix in SUFFIXES.items()
+    }
