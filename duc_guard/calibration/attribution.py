@@ -1,6 +1,6 @@
 """Finds the layers behind repetition, by the paper's logit-difference attribution."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import ExitStack
 
 import torch
@@ -47,16 +47,20 @@ def _contributions(model: LanguageModel, text: str, repeating: str, other: str) 
             logits = model.network(input_ids=model.pad([first[:1]])[0], use_cache=False).logits[0, 0].float()
         lead = logits[first[cut]] - logits[second[cut]]
         (direction,) = torch.autograd.grad(lead, final)
-    # A norm's gradient lacks the part along its input; adding it back makes the contributions sum to the lead.
+    # A norm's gradient lacks the part along its input; with it, the contributions sum to the lead.
     direction = direction + lead.item() * streams[-1] / streams[-1].square().sum()
     return torch.stack(streams).diff(dim=0) @ direction
 
 
-def top_layers(contributions: Sequence[float], count: int, spread: bool) -> list[int]:
+def top_layers(
+    contributions: Sequence[float], count: int, spread: bool, among: Container[int] | None = None
+) -> list[int]:
     """The streams that enter the blocks that contribute most. Spread apart, their edits overlap less."""
     gap = max(len(contributions) // 8 + 1, 2) if spread and len(contributions) >= 2 * count else 1
     chosen: list[int] = []
     for layer in sorted(range(1, len(contributions) + 1), key=lambda layer: -contributions[layer - 1]):
+        if among is not None and layer not in among:
+            continue
         if len(chosen) < count and all(abs(layer - other) >= gap for other in chosen):
             chosen.append(layer)
     return sorted(chosen)

@@ -1,66 +1,57 @@
 """The stages of calibration, in order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from duc_guard.calibration import attribution, holdout, probes, tuning
+from duc_guard.calibration import holdout, probes, tuning
 from duc_guard.calibration.activations import Activations
-from duc_guard.calibration.corpus import Sample, loop_starts, write_corpus
-from duc_guard.calibration.feature_search import Search, search
+from duc_guard.calibration.assembly import as_published, assemble
+from duc_guard.calibration.corpus import Sample, loop_starts
+from duc_guard.calibration.feature_search import Search
 from duc_guard.calibration.fitting import fit_round
-from duc_guard.calibration.induction import choose_induction
+from duc_guard.calibration.groundwork import Groundwork
+from duc_guard.calibration.induction import SCALES, choose_induction
 from duc_guard.calibration.learners import FeatureLearner, ProbeLearner, most_useful, with_term
-from duc_guard.calibration.model import LanguageModel, Tokens
-from duc_guard.calibration.prompt_sets import PromptSets
-from duc_guard.calibration.recipe import Recipe
-from duc_guard.calibration.sae_training import train_sae
-from duc_guard.calibration.saes import Dictionary, survey
-from duc_guard.calibration.stages import Advance, Stages
+from duc_guard.calibration.model import Tokens
+from duc_guard.calibration.saes import Dictionary
+from duc_guard.calibration.stages import Advance
 from duc_guard.errors import UserError
 from duc_guard.guard.edit import Edit, Term
 from duc_guard.guard.folder import Guard
-from duc_guard.guard.manifest import EditEntry, Manifest, Mix, Mode
+from duc_guard.guard.manifest import Mix, Mode
 
 PROBE_RANKS = (64, 128)
 PROBE_CANDIDATES = 4
 
 
-@dataclass
-class Calibration:
-    """One run. Each method is a stage, or a few; `measurements` collects what they find."""
-
-    model: LanguageModel
-    recipe: Recipe
-    prompts: PromptSets
-    cache: Path
+class Calibration(Groundwork):
+    """One run: the groundwork, then the stages that fit, tune and measure the edits."""
 
     def __post_init__(self) -> None:
-        model = self.model
-        self.stages = Stages(
-            self.cache, model.identity.model_dump(), str(model.network.dtype), self.recipe.seed
-        )
-        self.measurements: dict[str, Any] = {}
+        super().__post_init__()
+        self.samples: list[Sample] = []
+        self.dictionaries: list[Dictionary] = []
+        self.searches: list[Search] = []
         self.held_out_replies: dict[Mode, list[Tokens]] = {}
 
     def run(self) -> Guard:
         recipe = self.recipe
-        samples = self.write_text()
+        self.samples = samples = self.write_text()
         layers = self.find_layers()
         probe_layers = self.probe_candidates()
         activations = self.activations(samples, sorted({*layers, *probe_layers}))
-        dictionaries = [self.dictionary(activations, layer) for layer in layers]
-        searches = [self.find_features(dictionary) for dictionary in dictionaries]
+        self.dictionaries = dictionaries = [self.dictionary(activations, layer) for layer in layers]
+        self.searches = searches = [self.find_features(dictionary) for dictionary in dictionaries]
 
         modes: dict[Mode, Mix] = {"on": Mix(backstop=1), "backstop": Mix(backstop=1)}
         if recipe.preset == "paper":
             kept = [torch.tensor(found["repetition_features"], dtype=torch.long) for found in searches]
             edits = [
-                self.as_published(each).keep(units) for each, units in zip(dictionaries, kept, strict=True)
+                as_published(each, recipe.steering_coefficient).keep(units)
+                for each, units in zip(dictionaries, kept, strict=True)
             ]
             if any(map(len, kept)):
                 modes |= {"deactivate": Mix(features=1, gated=False), "steer": Mix(steering=1)}
@@ -80,88 +71,13 @@ class Calibration:
         self.measure(edits, modes)
         if self.add_induction(edits, dictionaries, searches, kept):
             modes["induce"] = Mix(induction=1, gated=False)
-        return self.assemble(edits, modes, dictionaries, searches, kept)
-
-    def _settings(self, *names: str) -> dict[str, Any]:
-        return self.recipe.model_dump(mode="json", include=set(names))
-
-    def write_text(self) -> list[Sample]:
-        recipe, prompts = self.recipe, self.prompts.training
-        work = partial(write_corpus, self.model, prompts, recipe.reply_tokens, recipe.seed)
-        samples = self.stages.run("Writing text", [prompts, recipe.reply_tokens], work, len(prompts))
-        provoked = sum(sample["provoked"] for sample in samples)
-        looped = len(loop_starts(samples)) - provoked
-        self.stages.say(
-            f"{looped} of {len(prompts)} replies looped" + f"; {provoked} more were provoked" * (provoked > 0)
-        )
-        tokens = sum(len(sample["reply"]) for sample in samples)
-        self.measurements["corpus"] = {
-            "replies": len(prompts),
-            "looped": looped,
-            "provoked": provoked,
-            "tokens": tokens,
-        }
-        return samples
-
-    def find_layers(self) -> list[int]:
-        recipe = self.recipe
-        contributions = self.stages.run("Attributing layers", [], lambda _: attribution.attribute(self.model))
-        self.measurements["attribution"] = [round(value, 3) for value in contributions]
-        chosen = attribution.top_layers(contributions, recipe.layer_count, spread=recipe.preset != "paper")
-        layers = sorted(set(recipe.features or recipe.layers or chosen))
-        if not layers or layers[-1] > len(self.model.blocks):
-            raise UserError(f"{self.model.name} has layers 1 to {len(self.model.blocks)}, not {layers}")
-        self.stages.say(f"layers {', '.join(map(str, layers))}")
-        return layers
+        return assemble(self, edits, modes, dictionaries, searches, kept)
 
     def probe_candidates(self) -> list[int]:
         """Evenly spaced layers; copying needs blocks after the one that it reads from."""
         depth = len(self.model.blocks)
         return sorted(
             {max(depth * step // (PROBE_CANDIDATES + 2), 1) for step in range(1, PROBE_CANDIDATES + 1)}
-        )
-
-    def activations(self, samples: Sequence[Sample], layers: Sequence[int]) -> Activations:
-        return Activations(
-            self.model, samples, layers, self.stages.scratch(f"{'-'.join(map(str, layers))}.bin")
-        )
-
-    def dictionary(self, activations: Activations, layer: int) -> Dictionary:
-        def train(advance: Advance) -> Dictionary:
-            return survey(
-                train_sae(self.model, activations, layer, self.recipe, advance), layer, "trained", activations
-            )
-
-        settings = self._settings("sae", "sae_width", "sae_active", "sae_samples")
-        dictionary = self.stages.run(f"SAE for layer {layer}", settings, train, self.recipe.sae_samples)
-        quality = {name: round(dictionary[name], 3) for name in ("explained_variance", "active_features")}  # type: ignore[literal-required]
-        self.measurements.setdefault("saes", {})[layer] = quality | {"width": len(dictionary["maximum"])}
-        self.stages.say(f"{dictionary['explained_variance']:.0%} of variance explained")
-        return dictionary
-
-    def find_features(self, dictionary: Dictionary) -> Search:
-        recipe, layer = self.recipe, dictionary["edit"].layer
-        settings = self._settings(
-            "features", "screened_features", "steering_trials", "steering_coefficient", "repeat_threshold"
-        )
-        work = partial(search, self.model, dictionary, self.prompts.short, recipe)
-        found = self.stages.run(f"Steering features of layer {layer}", settings, work, recipe.steering_trials)
-        controls = found["random_direction_scores"]
-        self.measurements.setdefault("search", {})[layer] = {
-            "tested": len(found["tested"]),
-            "found": len(found["repetition_features"]),
-            "random_directions": len(controls),
-            "random_directions_found": sum(score >= recipe.repeat_threshold for score in controls),
-            "unsteered_score": round(found["unsteered_score"], 3),
-        }
-        self.stages.say(f"{len(found['repetition_features'])} of {len(found['tested'])} cause repetition")
-        return found
-
-    def as_published(self, dictionary: Dictionary) -> Edit:
-        """Plain zeroing, and steering away by λ times each feature's mean activation in loops."""
-        edit = with_term(dictionary["edit"], Term.FEATURES, gains=-torch.ones_like(dictionary["maximum"]))
-        return with_term(
-            edit, Term.STEERING, offsets=-self.recipe.steering_coefficient * dictionary["loop_mean"]
         )
 
     def _fit(self, title: str, learner: Any, starts: Sequence[Sample], number: int, rounds: int) -> Any:
@@ -231,7 +147,7 @@ class Calibration:
         layers: Sequence[int],
         starts: Sequence[Sample],
     ) -> list[Edit]:
-        """The copying map picks a layer and the rank. One layer alone does little, so the feature layers join it."""
+        """The copying map picks a layer and the rank. One layer does little, so the SAEs' layers join it."""
         model, recipe = self.model, self.recipe
 
         def work(advance: Advance) -> dict[str, Any]:
@@ -302,11 +218,10 @@ class Calibration:
         searches: Sequence[Search],
         kept: Sequence[torch.Tensor],
     ) -> bool:
-        induction = self.stages.run(
-            "Choosing what `induce` adds",
-            [],
-            lambda _: choose_induction(self.model, dictionaries, searches, self.prompts.short, self.recipe),
+        work = partial(
+            choose_induction, self.model, dictionaries, searches, kept, self.prompts.short, self.recipe
         )
+        induction = self.stages.run("Choosing what `induce` adds", SCALES, work, len(dictionaries) + 1)
         if induction is None:
             return False
         index = [dictionary["edit"].layer for dictionary in dictionaries].index(induction["layer"])
@@ -314,39 +229,6 @@ class Calibration:
         self.measurements["induction"] = {
             name: value for name, value in induction.items() if name != "offsets"
         }
+        scores = ", ".join(f"{name} {estimate[0]:.2f}" for name, estimate in induction["scores"].items())
+        self.stages.say(f"repeat scores: {scores}")
         return True
-
-    def assemble(
-        self,
-        edits: Sequence[Edit],
-        modes: dict[Mode, Mix],
-        dictionaries: Sequence[Dictionary],
-        searches: Sequence[Search],
-        kept: Sequence[torch.Tensor],
-    ) -> Guard:
-        entries = [
-            EditEntry(
-                kind="sae",
-                layer=edit.layer,
-                normalisation=edit.normalisation,
-                top_k=edit.top_k,
-                source=dictionary["source"],
-                feature_ids=units.tolist(),
-                repetition_features=found["repetition_features"],
-            )
-            for edit, dictionary, found, units in zip(edits, dictionaries, searches, kept, strict=False)
-        ]
-        entries += [EditEntry(kind="probe", layer=edit.layer) for edit in edits[len(entries) :]]
-        exported = [
-            (entry, edit)
-            for entry, edit in zip(entries, edits, strict=True)
-            if len(edit.decoder) and (entry.kind == "sae" or "probe" in modes)
-        ]
-        manifest = Manifest(
-            model=self.model.identity,
-            modes=modes,
-            edits=[entry for entry, _ in exported],
-            recipe=self.recipe.model_dump(mode="json", exclude_none=True),
-            measurements=self.measurements | {"seconds": self.stages.seconds},
-        )
-        return Guard(manifest, [edit for _, edit in exported])
