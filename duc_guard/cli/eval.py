@@ -125,7 +125,7 @@ def _temperature(text: str) -> float:
 
 
 def _names(text: str) -> list[str]:
-    names = []
+    names: list[str] = []
     for name in text.lower().replace("-", "_").split(","):
         if name not in (*NAMES, *GROUPS):
             raise ArgumentTypeError(f"{name!r} is none of {', '.join([*NAMES, *GROUPS])}")

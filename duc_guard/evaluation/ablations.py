@@ -32,26 +32,26 @@ def plain_zeroing(guard: Guard) -> list[Edit]:
 class _RandomFeatures(Calibration):
     """Fits as many features drawn at random, and skips the stages that `deactivate` does not use."""
 
-    def choose_features(self, edits: Sequence[Edit], *found: Any) -> list[torch.Tensor]:  # type: ignore[override]
+    def choose_features(self, edits: Sequence[Edit], *found: Any) -> list[torch.Tensor]:
         generator = torch.Generator().manual_seed(self.recipe.seed)
         return [
             torch.randperm(len(edit.decoder), generator=generator)[: len(chosen)].sort().values
             for edit, chosen in zip(edits, super().choose_features(edits, *found), strict=True)
         ]
 
-    def fit_steering(self, edits: list[Edit], *_: Any) -> list[Edit]:  # type: ignore[override]
+    def fit_steering(self, edits: list[Edit], *_: Any) -> list[Edit]:
         return edits
 
-    def fit_probe(self, *_: Any) -> list[Edit]:  # type: ignore[override]
+    def fit_probe(self, *_: Any) -> list[Edit]:
         return []
 
-    def tune(self, *_: Any) -> dict[Mode, Mix]:  # type: ignore[override]
+    def tune(self, *_: Any) -> dict[Mode, Mix]:
         return {}
 
-    def measure(self, *_: Any) -> None:  # type: ignore[override]
+    def measure(self, *_: Any) -> None:
         pass
 
-    def add_induction(self, *_: Any) -> bool:  # type: ignore[override]
+    def add_induction(self, *_: Any) -> bool:
         return False
 
 

@@ -12,7 +12,7 @@ from duc_guard.evaluation.conditions import Condition, Plan
 from duc_guard.evaluation.tasks import Task, make_tasks
 from duc_guard.text.prompts import Prompt
 
-TASK_SLACK = 4  # Tokens beyond the answer's, since a model may split it otherwise.
+TASK_SLACK = 1.25  # Times the answer's tokens, since a model may space it otherwise.
 
 
 class Case(NamedTuple):
@@ -68,7 +68,7 @@ def make_settings(model: LanguageModel, prompts: Sequence[Prompt], plan: Plan) -
         return Case(text, tuple(prompt), min(tokens, model.context_length - len(prompt)), heat, seed, task)
 
     def task_case(task: Task, heat: float) -> Case:
-        tokens = len(model.tokenizer.encode(task.answer)) + TASK_SLACK
+        tokens = round(len(model.tokenizer.encode(task.answer)) * TASK_SLACK)
         return case(task.prompt, model.encode(Prompt(task.prompt, "open")), tokens, heat, task)
 
     settings = []

@@ -110,7 +110,7 @@ class _Requests(Guide):
 
     def __init__(self, model: LanguageModel, cases: Sequence[Case]) -> None:
         self._model = model
-        self._answers = [case.task and case.task.answer for case in cases]
+        self._tasks = [case.task for case in cases]
         self._limits, self._temperatures, self._seeds = (
             torch.tensor([getattr(case, name) for case in cases], device=model.device)
             for name in ("max_tokens", "temperature", "seed")
@@ -131,6 +131,6 @@ class _Requests(Guide):
         for row, (item, length) in enumerate(
             zip(step.items.tolist(), step.reply_lengths.tolist(), strict=True)
         ):
-            if (answer := self._answers[item]) and length:
-                done[row] |= not answer.startswith(self._model.decode(step.tokens[row, -length:].tolist()))
+            if (task := self._tasks[item]) and length:
+                done[row] |= task.settled_by(self._model.decode(step.tokens[row, -length:].tolist()))
         return done

@@ -1,5 +1,6 @@
 """What is measured of each reply, and of a condition's replies together."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cache
@@ -135,12 +136,16 @@ class Judge:
         watch.extend(tokens[:-1])  # After the last token there is nothing left to change.
         return watch.first_open
 
+    def _tokens_before(self, reply: Reply, character: int) -> int:
+        counts = range(len(reply.tokens))
+        return bisect_left(counts, character, key=lambda count: len(self._model.decode(reply.tokens[:count])))
+
     def judge(self, case: Case, reply: Reply, plain: Reply, gated: bool) -> Judged:
         """`plain` is the reply under `off`."""
         model = self._model
         text, plain_text = model.decode(reply.tokens), model.decode(plain.tokens)
         if case.task:
-            success, plain_success = (each.startswith(case.task.answer) for each in (text, plain_text))
+            success, plain_success = map(case.task.solved_by, (text, plain_text))
             return Judged(reply, text, [], {"task_success": success, "tasks_lost": plain_success - success})
 
         loops, plain_loops = self._find_loops(text), self._find_loops(plain_text)
@@ -149,11 +154,7 @@ class Judge:
         spans = [
             Span(
                 (loop.end - loop.start) / loop.period,
-                len(
-                    model.tokenizer.encode(
-                        text[loop.start : loop.end], add_special_tokens=False, verbose=False
-                    )
-                ),
+                self._tokens_before(reply, loop.end) - self._tokens_before(reply, loop.start),
                 left=stopped or loop.end < length,
             )
             for loop in loops

@@ -13,7 +13,19 @@ _GIVEN = 3  # Rows of the answer that the prompt holds, to show the pattern.
 class Task(NamedTuple):
     kind: str
     prompt: str
-    answer: str  # A reply succeeds if it starts with this.
+    answer: str
+
+    def solved_by(self, reply: str) -> bool:
+        return _unspaced(reply).startswith(_unspaced(self.answer))
+
+    def settled_by(self, reply: str) -> bool:
+        """Whether more text can no longer change the verdict."""
+        return self.solved_by(reply) or not _unspaced(self.answer).startswith(_unspaced(reply))
+
+
+def _unspaced(text: str) -> str:
+    """Spacing is not judged: GPT-2 leaves a blank line after every line."""
+    return "".join(text.split())
 
 
 def _continue(head: str, rows: list[str], separator: str = "\n") -> tuple[str, str]:
@@ -57,15 +69,9 @@ def _counting(rng: random.Random, long: bool) -> tuple[str, str]:
 
 def _arithmetic(rng: random.Random, long: bool) -> tuple[str, str]:
     first = rng.randrange(1, 9)
-    row = rng.choice(
-        [
-            lambda n: f"{n} + 1 = {n + 1}",
-            lambda n: f"{n} x 10 = {n * 10}",
-            lambda n: f"{n} x 0 = 0",
-            lambda n: f"{n} x 2 = {n * 2}",
-        ]
-    )
-    return _continue("", [row(first + step) for step in range(13 if long else 6)])
+    operation, factor, term = rng.choice([("+ 1", 1, 1), ("x 10", 10, 0), ("x 0", 0, 0), ("x 2", 2, 0)])
+    numbers = range(first, first + (13 if long else 6))
+    return _continue("", [f"{number} {operation} = {number * factor + term}" for number in numbers])
 
 
 KINDS: dict[str, Callable[[random.Random, bool], tuple[str, str]]] = {

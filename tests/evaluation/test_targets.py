@@ -1,0 +1,71 @@
+import pytest
+
+from duc_guard.evaluation.cases import Reply
+from duc_guard.evaluation.conditions import Condition
+from duc_guard.evaluation.measures import Judged, Row, Span
+from duc_guard.evaluation.targets import targets
+from duc_guard.guard.manifest import Mix
+
+
+class Prompt(int):
+    task = None
+
+
+def row(name, strength=0, loops=(), **columns):
+    replies = {
+        Prompt(index): Judged(Reply([]), "", list(loops), dict(zip(columns, values, strict=True)), opening=0)
+        for index, values in enumerate(zip(*columns.values(), strict=True))
+    }
+    return Row(Condition(name, strength), "transformers", replies, gated=True)
+
+
+def flags(hits, count=100):
+    return [True] * hits + [False] * (count - hits)
+
+
+def verdict(words, *rows, features=1):
+    (target,) = [each for each in targets(rows, Mix(features=features)) if words in each.claim]
+    return target.met
+
+
+@pytest.mark.parametrize(("loops", "met"), [(1, True), (2, False)])
+def test_one_percent_is_the_limit(loops, met):
+    assert verdict("end in a loop", row("on", ends_in_loop=flags(loops))) is met
+
+
+@pytest.mark.parametrize(("changed", "met"), [(1, False), (2, True)])
+def test_only_rivals_that_do_no_more_harm_count(changed, met):
+    off = row("off", ends_in_loop=flags(50), changed=flags(0))
+    on = row("on", ends_in_loop=flags(2), changed=flags(1))
+    assert verdict("rival", off, on, row("dry", 0.8, ends_in_loop=flags(3), changed=flags(changed))) is met
+
+
+@pytest.mark.parametrize(
+    ("span", "met"),
+    [
+        (Span(4, 200, True), True),
+        (Span(24, 48, True), True),
+        (Span(4.2, 49, True), False),
+        (Span(3, 30, False), False),
+    ],
+)
+def test_a_loop_is_left_in_time_by_copies_or_tokens(span, met):
+    assert verdict("median loop", row("on", loops=[span], ends_in_loop=flags(0))) is met
+
+
+def test_on_must_beat_the_backstop_by_more_than_noise_and_with_features():
+    backstop = row("backstop", ends_in_loop=flags(0), finished=flags(20))
+    assert verdict("backstop", row("on", ends_in_loop=flags(0), finished=flags(40)), backstop)
+    assert not verdict("backstop", row("on", ends_in_loop=flags(0), finished=flags(40)), backstop, features=0)
+    assert not verdict("backstop", row("on", ends_in_loop=flags(0), finished=flags(21)), backstop)
+    assert not verdict("backstop", row("on", ends_in_loop=flags(1), finished=flags(40)), backstop)
+
+
+@pytest.mark.parametrize(("removed", "met"), [(60, True), (89, False)])
+def test_features_must_clearly_beat_random_ones(removed, met):
+    rows = row("deactivate", loops_removed=flags(90)), row("random_features", loops_removed=flags(removed))
+    assert verdict("random features", *rows) is met
+
+
+def test_nothing_measured_is_neither_met_nor_missed():
+    assert verdict("hold no loop", row("on", ends_in_loop=flags(0))) is None
