@@ -55,9 +55,13 @@ def _contributions(model: LanguageModel, text: str, repeating: str, other: str) 
 def top_layers(
     contributions: Sequence[float], count: int, spread: bool, among: Container[int] | None = None
 ) -> list[int]:
-    """The streams that enter the blocks that contribute most. Spread apart, their edits overlap less."""
-    gap = max(len(contributions) // 8 + 1, 2) if spread and len(contributions) >= 2 * count else 1
-    chosen: list[int] = []
+    """The streams that enter the blocks that contribute most.
+
+    `spread` keeps them apart, so that their edits overlap less, and starts from the last block's output,
+    where an edit acts directly on the choice of token.
+    """
+    gap = max((len(contributions) + 1) // 10, 2) if spread and len(contributions) >= 2 * count else 1
+    chosen = [len(contributions) + 1] if spread else []
     for layer in sorted(range(1, len(contributions) + 1), key=lambda layer: -contributions[layer - 1]):
         if among is not None and layer not in among:
             continue

@@ -18,6 +18,11 @@ def has_fast_bfloat16() -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
+def cache_dtype(network: Any) -> torch.dtype | None:
+    """Attention from one query is twice as fast in float32 as in bfloat16."""
+    return torch.float32 if network.config._attn_implementation == "grouped_sdpa" else None
+
+
 def speed_up(network: Any) -> None:
     if network.config._attn_implementation == "sdpa":
         AttentionInterface.register("grouped_sdpa", _grouped_attention)
@@ -68,8 +73,8 @@ def _grouped_attention(
     batch, heads, length, size = query.shape
     if length > 1:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
-    grouped = query.reshape(batch, key.shape[1], -1, size)
+    grouped = query.reshape(batch, key.shape[1], -1, size).to(key.dtype)
     output = functional.scaled_dot_product_attention(
         grouped, key, value, attention_mask, scale=options.get("scaling")
     )
-    return output.reshape(batch, 1, heads, -1), None
+    return output.reshape(batch, 1, heads, -1).to(query.dtype), None

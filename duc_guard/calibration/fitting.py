@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from transformers.cache_utils import DynamicCache
 
 from duc_guard.calibration.corpus import Sample, continue_starts
@@ -25,12 +26,13 @@ from duc_guard.guard.manifest import Mix
 from duc_guard.guard.stream import StreamEditor
 from duc_guard.guard.vocabulary import Kind
 
-BATCH = 4
+BATCH = 2
 TEACHER_TOKENS = 48  # The teacher's likeliest tokens are kept; all others share one bucket.
 FLOOR = -9.0  # A token this unlikely is ruled out; pushing it lower earns nothing.
+WORD_SHARE = 0.6
 REVERSE_WEIGHT = 0.5
 END_ENCOURAGEMENT = 3.0  # Logits per gate level for a chat model's end token, at the end of a line.
-RATE = 0.04
+RATE = 0.03
 
 
 class Learner(Protocol):
@@ -131,6 +133,7 @@ def _lesson(model: LanguageModel, starts: Sequence[Sample], replies: Sequence[To
     unedited = logits.log_softmax(1)
     is_open = decision.verdict.level > 0
     controller.adjustments(decision).rows(is_open).apply_(logits)
+    _favour_words_(logits, unedited, model)
     if model.is_chat and model.end_tokens:
         line_ends = model.vocabulary.kinds[logits.argmax(1).clamp(max=model.vocabulary.blank), Kind.NEWLINE]
         logits[:, model.end_tokens[0]] += END_ENCOURAGEMENT * decision.verdict.level[is_open] * line_ends
@@ -139,6 +142,21 @@ def _lesson(model: LanguageModel, starts: Sequence[Sample], replies: Sequence[To
     lesson.target_tokens = teacher.maximum(unedited).topk(TEACHER_TOKENS).indices
     lesson.target_log_probs = _with_remainder(teacher.gather(1, lesson.target_tokens).clamp(min=FLOOR))
     return lesson
+
+
+def _favour_words_(logits: Tensor, unedited: Tensor, model: LanguageModel) -> None:
+    """Give other words part of the chance that the loop's words lost.
+
+    The backstop spares punctuation, so an edit would otherwise learn to write nothing else.
+    """
+    letters = functional.pad(
+        model.vocabulary.kinds[:-1, Kind.LETTER], (0, logits.shape[1] - model.vocabulary.blank)
+    )
+
+    def word_odds(scores: Tensor) -> Tensor:
+        return scores[:, letters].logsumexp(1) - scores[:, ~letters].logsumexp(1)
+
+    logits += WORD_SHARE * (word_odds(unedited) - word_odds(logits)).clamp(min=0)[:, None] * letters
 
 
 def _with_remainder(log_probs: Tensor) -> Tensor:

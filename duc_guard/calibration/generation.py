@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
+from duc_guard.calibration.cpu import cache_dtype
 from duc_guard.calibration.model import LanguageModel, Tokens
 
 BATCH_TOKENS = 49_152  # Bounds the KV cache: replies in a batch times their full length.
@@ -131,7 +132,8 @@ def _run(
     cache = DynamicCache(config=model.network.config)
     capacity = step.tokens.shape[1] + max_tokens
     cache.layers = [
-        _ReservedLayer(capacity) if type(layer) is DynamicLayer else layer for layer in cache.layers
+        _ReservedLayer(capacity, cache_dtype(model.network)) if type(layer) is DynamicLayer else layer
+        for layer in cache.layers
     ]
     ends = torch.tensor(model.end_tokens, device=model.device)
     running = torch.ones_like(step.items, dtype=torch.bool)
@@ -185,9 +187,9 @@ def _one_prompt(step: Step) -> bool:
 class _ReservedLayer(DynamicLayer):
     """A cache layer that writes into reserved memory instead of copying itself for every token."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, dtype: torch.dtype | None) -> None:
         super().__init__()
-        self._capacity, self._length = capacity, 0
+        self._capacity, self._dtype, self._length = capacity, dtype, 0
         self._reserved: list[Tensor] = []
 
     def update(
@@ -196,14 +198,14 @@ class _ReservedLayer(DynamicLayer):
         if not self._reserved:
             self.lazy_initialization(key_states, value_states)
             self._reserved = [
-                new.new_empty((*new.shape[:2], self._capacity, new.shape[3]))
+                new.new_empty((*new.shape[:2], self._capacity, new.shape[3]), dtype=self._dtype)
                 for new in (key_states, value_states)
             ]
         start, self._length = self._length, self._length + key_states.shape[2]
         for reserved, new in zip(self._reserved, (key_states, value_states), strict=True):
             reserved[:, :, start : self._length] = new
         self.keys, self.values = (reserved[:, :, : self._length] for reserved in self._reserved)
-        return self.keys, self.values
+        return (self.keys, self.values) if start else (key_states, value_states)
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
         rows = len(beam_idx)

@@ -30,8 +30,8 @@ class Recipe(BaseModel):
     sae: str | None = None  # A sae_lens release or a folder; otherwise SAEs are trained.
     sae_ids: dict[PositiveInt, str] = {}  # Which of its SAEs to use at a layer, where it has several.
     min_explained_variance: float = Field(default=0.4, le=1)  # A pretrained SAE that fits worse is refused.
-    sae_width: int = Field(default=1024, ge=64)
-    sae_active: PositiveInt = 48
+    sae_width: int = Field(default=2048, ge=64)
+    sae_active: PositiveInt = 32
     sae_samples: int = Field(default=80_000, ge=1024)
 
     features: dict[PositiveInt, list[int]] | None = None  # Repetition features by layer, instead of a search.
@@ -43,7 +43,7 @@ class Recipe(BaseModel):
     kept_features: PositiveInt = 384
     rounds: PositiveInt = 3
     round_replies: int = Field(default=48, ge=4)
-    rollout_tokens: int = Field(default=64, ge=8)
+    rollout_tokens: int = Field(default=48, ge=8, le=128)
     epochs: PositiveInt = 2
     side_rounds: PositiveInt = 1  # For each of the `steer` and `probe` modes.
 
@@ -56,18 +56,18 @@ PRESETS: dict[Preset, dict[str, Any]] = {
     "quick": {},
     "full": {
         "prompts": 448,
+        "layer_count": 4,
         "reply_tokens": 192,
-        "held_out_prompts": 64,
-        "sae_width": 1536,
+        "held_out_prompts": 40,
         "sae_samples": 200_000,
         "screened_features": 48,
         "kept_features": 512,
         "rounds": 8,
         "round_replies": 96,
-        "side_rounds": 3,
+        "side_rounds": 2,
         "probe_examples": 32,
-        "tuning_replies": 32,
-        "tuning_tokens": 128,
+        "tuning_replies": 28,
+        "tuning_tokens": 112,
     },
     "paper": {"layer_count": 2, "screened_features": None, "steering_trials": 3},
 }

@@ -14,8 +14,8 @@ from duc_guard.text.loops import ends_in_loop
 from duc_guard.text.repeats import repeated_pair_share
 
 CANDIDATES: dict[Mode, list[Mix]] = {
-    "on": [Mix(backstop=1), Mix(backstop=1, features=0.3), Mix(backstop=1, features=0.6)],
-    "deactivate": [Mix(features=1), Mix(features=1.5)],
+    "on": [Mix(backstop=1), Mix(backstop=1, features=0.4), Mix(backstop=1, features=0.8)],
+    "deactivate": [Mix(features=1.1), Mix(features=1.5)],
     "steer": [Mix(steering=1), Mix(steering=1.5)],
     "probe": [Mix(probe=1), Mix(probe=1.5)],
 }

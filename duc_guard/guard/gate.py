@@ -24,7 +24,7 @@ ECHO_WINDOW, ECHO_COUNT = 64, 48  # A mutating loop: nearly every token is one o
 
 HOLD, HOLD_PER_STRAIN, MAX_HOLD = 32, 8, 96  # Tokens that the gate stays open after it last saw the loop.
 MEMORY = 256  # Tokens for which a relapse reopens it, and over which strain is counted.
-RELAPSE_SHARE = 0.28  # Of the usual allowance.
+RELAPSE_IN_PROSE, RELAPSE = 7, 20  # The drought that reopens it.
 STRAIN_PER_LEVEL = 6
 MAX_LEVEL = 4.0
 END_AT_BOUNDARY, END_ANYWHERE = 24, 56  # Strain at which the reply is ended.
@@ -90,7 +90,9 @@ class Gate:
         mutating = self._echoes.push(rows, phrase.echo & ~quoting, ECHO_WINDOW).sum(1) >= ECHO_COUNT
         reasoning, current_part = self._follow_reasoning(rows)
         alert = (self._loops.push(rows, (stuck & phrase.at_pause) | mutating, MEMORY) & current_part).any(1)
-        looping = alert & (stuck | mutating | (seen & (drought >= RELAPSE_SHARE * phrase.allowance)))
+        looping = alert & (
+            stuck | mutating | (seen & (drought >= torch.where(phrase.prose, RELAPSE_IN_PROSE, RELAPSE)))
+        )
         hits = self._hits.push(rows, looping, MEMORY) & current_part
 
         strain = hits.sum(1)
