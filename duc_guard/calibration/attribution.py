@@ -61,7 +61,8 @@ def top_layers(
     where an edit acts directly on the choice of token.
     """
     gap = max((len(contributions) + 1) // 10, 2) if spread and len(contributions) >= 2 * count else 1
-    chosen = [len(contributions) + 1] if spread else []
+    last = len(contributions) + 1
+    chosen = [last] if spread and (among is None or last in among) else []
     for layer in sorted(range(1, len(contributions) + 1), key=lambda layer: -contributions[layer - 1]):
         if among is not None and layer not in among:
             continue
