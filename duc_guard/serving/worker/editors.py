@@ -27,7 +27,7 @@ class Editor:
         for layer, merged in merge(edits).items():
             block = blocks[layer - 1]
             if not isinstance(block, PPMissingLayer):
-                block.duc_guard = self._site(layer, merged, is_summed(block), dtype)
+                block.duc_guard = self._site(layer, merged, is_summed(block, dtype), dtype)
                 block.register_forward_hook(_visit_site)
 
     def _site(self, layer: int, edits: list[Edit], summed: bool, dtype: torch.dtype) -> nn.Module:

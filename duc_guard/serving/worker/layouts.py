@@ -1,5 +1,6 @@
 """Where the residual stream lies in what a decoder block returns."""
 
+import torch
 from torch import Tensor, nn
 
 from duc_guard.errors import UserError
@@ -25,6 +26,7 @@ _SUMMED = {  # (hidden, residual), which the next block adds up
     "Qwen3DecoderLayer",
     "Qwen3MoeDecoderLayer",
     "Qwen3NextDecoderLayer",
+    "Qwen3_5DecoderLayer",
     "TransformerBlock",  # gpt-oss
 }
 _WHOLE = {  # the stream itself, alone or first in a tuple
@@ -39,15 +41,20 @@ _WHOLE = {  # the stream itself, alone or first in a tuple
 }
 
 
-def is_summed(block: nn.Module) -> bool:
+def is_summed(block: nn.Module, dtype: torch.dtype) -> bool:
     owner = next(kind for kind in type(block).__mro__ if "forward" in vars(kind))
     if not owner.__module__.startswith("vllm.") or ".models.transformers" in owner.__module__:
         return False
-    if owner.__name__ not in _SUMMED | _WHOLE:
-        raise UserError(
-            f"a calibrated guard does not work with vLLM's {owner.__name__}; try --model-impl transformers"
-        )
-    return owner.__name__ in _SUMMED
+    name = owner.__name__
+    if name not in _SUMMED | _WHOLE:
+        refused = name
+    elif getattr(block, "mlp_output_is_partial", False):  # Each rank holds only its share of the stream.
+        refused = f"{name} under tensor parallelism"
+    elif name == "DeepseekV2DecoderLayer" and dtype == torch.float16:  # It rescales the stream.
+        refused = f"{name} in float16"
+    else:
+        return name in _SUMMED
+    raise UserError(f"a calibrated guard does not work with vLLM's {refused}; try --model-impl transformers")
 
 
 def parts(output: Output, summed: bool) -> tuple[Tensor, Tensor | None]:

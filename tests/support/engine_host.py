@@ -1,0 +1,78 @@
+"""Imports vLLM once, then forks to run each job that arrives on standard input in a fresh engine."""
+
+import json
+import os
+import sys
+import traceback
+from pathlib import Path
+
+
+def run(job):
+    from vllm import LLM, SamplingParams
+    from vllm.lora.request import LoRARequest
+    from vllm.sampling_params import StructuredOutputsParams
+
+    from duc_guard.serving.offline import GuardedLLM
+    from duc_guard.serving.worker.guarding import Guarding
+
+    os.environ.update(job["environment"])
+    if job["as_on_gpu"]:
+        Guarding.reads_are_free = lambda _: False
+    guarded = "guard" in job["arguments"]
+    llm = (GuardedLLM if guarded else LLM)(**job["arguments"])
+    rounds = []
+    for requests in job["rounds"]:
+        prompts, params, adapters = [], [], []
+        for request in requests:
+            prompts.append(
+                {"prompt_token_ids": request.pop("prompt"), "cache_salt": request.pop("salt", None)}
+            )
+            adapters.append(LoRARequest("adapter", 1, request.pop("lora")) if "lora" in request else None)
+            if "regex" in request:
+                request["structured_outputs"] = StructuredOutputsParams(regex=request.pop("regex"))
+            params.append(SamplingParams(**request))
+        outputs = llm.generate(prompts, params, lora_request=adapters, use_tqdm=False)
+        rounds.append([describe(output, llm.notes(output) if guarded else None) for output in outputs])
+    counters = {metric.name: metric.value for metric in llm.get_metrics() if hasattr(metric, "value")}
+    config = llm.llm_engine.vllm_config
+    llm.llm_engine.engine_core.shutdown()
+    return {"rounds": rounds, "counters": counters, "worker": config.parallel_config.worker_cls}
+
+
+def describe(output, notes):
+    return [
+        {
+            "tokens": list(completion.token_ids),
+            "logprobs": [
+                step[token].logprob
+                for token, step in zip(completion.token_ids, completion.logprobs or [], strict=False)
+            ],
+            "cached": output.num_cached_tokens,
+            "note": notes[index]._asdict() if notes else None,
+        }
+        for index, completion in enumerate(output.outputs)
+    ]
+
+
+def main():
+    import vllm.entrypoints.llm
+    import vllm.v1.engine.core  # noqa: F401
+
+    done = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    for line in sys.stdin:
+        path = Path(line.strip())
+        if child := os.fork():
+            os.waitpid(child, 0)
+            print(file=done)
+            continue
+        try:
+            result = run(json.loads(path.read_text()))
+        except BaseException:
+            result = {"error": traceback.format_exc()}
+        path.with_suffix(".out").write_text(json.dumps(result))
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
