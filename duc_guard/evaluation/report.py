@@ -21,8 +21,17 @@ from duc_guard.evaluation.tasks import KINDS
 from duc_guard.text.intervals import Estimate
 
 HEADLINE = ("ends_in_loop", "changed", "task_success")
-MAIN = ("ends_in_loop", "loop_tokens", "finished", "loss", "duplicate_items", "changed", "task_success")
-GATED = ("gate_opens", "loops_removed", "ended", "escape_loss", "escape_pairs", "tokens")
+MAIN = (
+    "ends_in_loop",
+    "loop_tokens",
+    "finished",
+    "ended",
+    "loss",
+    "duplicate_items",
+    "changed",
+    "task_success",
+)
+GATED = ("gate_opens", "loops_removed", "escape_loss", "escape_pairs", "tokens")
 VERDICTS = {True: "met", False: "MISSED", None: "not measured"}
 EXAMPLES = 8  # Of rescues, and as many of failures and of harm.
 

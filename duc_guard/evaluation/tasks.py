@@ -57,9 +57,9 @@ def _code_edit(rng: random.Random, long: bool) -> tuple[str, str]:
 
 
 def _table(rng: random.Random, long: bool) -> tuple[str, str]:
-    names, team = rng.sample(_NAMES, 9 if long else 5), rng.choice(_NOUNS)
-    head = f"Players: {', '.join(names)}\n\n| Player | Team | Won | Lost |\n|---|---|---|---|\n"
-    return _continue(head, [f"| {name} | {team} | 0 | 0 |" for name in names])
+    first, name = rng.randrange(1, 20), rng.choice(_NAMES)
+    rows = [f"| {first + row} | {name} | 0 | 0 |" for row in range(10 if long else 5)]
+    return _continue("| Round | Player | Won | Lost |\n|---|---|---|---|\n", rows)
 
 
 def _counting(rng: random.Random, long: bool) -> tuple[str, str]:
