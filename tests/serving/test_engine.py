@@ -51,8 +51,13 @@ def rounds(tiny):
 
 
 @pytest.fixture(scope="module")
-def guarded(engines, tiny, rounds):
-    return dict(zip(rounds, engines.run(tiny, list(rounds.values()))["rounds"], strict=True))
+def result(engines, tiny, rounds):
+    return engines.run(tiny, list(rounds.values()))
+
+
+@pytest.fixture(scope="module")
+def guarded(rounds, result):
+    return dict(zip(rounds, result["rounds"], strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +67,10 @@ def plain(engines, tiny):
 
 def test_installed_but_not_enabled_leaves_vllm_alone(plain):
     assert plain["worker"].startswith("vllm.")
+
+
+def test_compiled_graphs_are_cached_by_guard(tiny, result):
+    assert tiny.guarded.guard.digest in result["compile_key"]
 
 
 def test_off_is_plain_vllm_to_the_bit(guarded, plain):

@@ -13,9 +13,11 @@ def run(job):
     from vllm.sampling_params import StructuredOutputsParams
 
     from duc_guard.serving.offline import GuardedLLM
+    from duc_guard.serving.worker import compiled
     from duc_guard.serving.worker.guarding import Guarding
 
     os.environ.update(job["environment"])
+    compiled.ON_MISFIT = "fail_on_recompile"  # Falling back would hide a loss of speed.
     if job["as_on_gpu"]:
         Guarding.reads_are_free = lambda _: False
     guarded = "guard" in job["arguments"]
@@ -36,7 +38,12 @@ def run(job):
     counters = {metric.name: metric.value for metric in llm.get_metrics() if hasattr(metric, "value")}
     config = llm.llm_engine.vllm_config
     llm.llm_engine.engine_core.shutdown()
-    return {"rounds": rounds, "counters": counters, "worker": config.parallel_config.worker_cls}
+    return {
+        "rounds": rounds,
+        "counters": counters,
+        "worker": config.parallel_config.worker_cls,
+        "compile_key": repr(config.compile_factors()),
+    }
 
 
 def describe(output, notes):

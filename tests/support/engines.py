@@ -30,6 +30,10 @@ def request(prompt, max_tokens, mode=None, strength=None, **params):
     return {"prompt": prompt, "max_tokens": max_tokens, "extra_args": options, **greedy, **params}
 
 
+class EngineError(Exception):
+    pass
+
+
 class Engines(ExitStack):
     def __init__(self, folder):
         super().__init__()
@@ -57,7 +61,8 @@ class Engines(ExitStack):
             del self._hosts[rig]
         assert path.with_suffix(".out").exists(), log.read_text()[-4000:]
         result = json.loads(path.with_suffix(".out").read_text())
-        assert "error" not in result, f"{result['error']}\nSee {log}"
+        if "error" in result:
+            raise EngineError(f"See {log}\n{result['error']}")
         return result
 
     def _host(self, rig):

@@ -31,7 +31,10 @@ def random_guard(identity, folder, *, layers=None, steering=0.3, seed=0):
         if entry.kind == "probe":
             gains[Term.PROBE] = -1
         else:
-            gains[Term.FEATURES] = -1
+            gains[Term.FEATURES], gains[Term.INDUCTION] = (
+                -1,
+                1,
+            )  # Every SAE mode but `steer` reads the stream.
             offsets[[Term.STEERING, Term.INDUCTION]] = steering * torch.randn(2, UNITS, generator=generator)
         edits.append(
             Edit(

@@ -20,7 +20,7 @@ WORDS = (  # noqa: SIM905
 ).split()
 CHAT_TEMPLATE = (
     "{% for message in messages %}{{ message.role }}:{{ message.content or '' }}\n{% endfor %}"
-    "{% if add_generation_prompt %}assistant:{% endif %}"
+    "{% if add_generation_prompt %}assistant:{% endif %}{% if enable_thinking %}<think>{% endif %}"
 )
 LAYERS, WIDTH, LENGTH, VOCABULARY = 3, 64, 1024, 384
 _SHAPE = {

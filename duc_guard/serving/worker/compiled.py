@@ -9,6 +9,7 @@ from torch.utils import _pytree as pytree
 
 Result = TypeVar("Result")
 MIN_ROWS = 2  # torch compiles apart for one row.
+ON_MISFIT = "eager_on_recompile"
 EXAMPLE_ROWS = 7  # Unlike every fixed dimension of the inputs.
 
 
@@ -21,7 +22,7 @@ def compile_for_any_rows(function: Callable[..., Result], *example: Any) -> Call
     compiled(*example)
 
     def run(*args: Any) -> Result:
-        with torch.compiler.set_stance("eager_on_recompile"):
+        with torch.compiler.set_stance(ON_MISFIT):
             return compiled(*args)
 
     return run
