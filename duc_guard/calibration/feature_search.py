@@ -94,28 +94,40 @@ def steered_scores(
     return torch.tensor([repeat_score(model.decode(reply)) for reply in replies])
 
 
+def trial_scores(
+    model: LanguageModel,
+    layer: int,
+    vectors: Tensor,
+    prompts: Sequence[Tokens],
+    recipe: Recipe,
+    advance: Advance,
+    controls: int = 0,
+) -> Tensor:
+    """Mean scores over trials, each with its own prompt and seed. The last `controls` get every trial."""
+    totals, trials = torch.zeros(len(vectors)), torch.zeros(len(vectors))
+    is_control = torch.arange(len(vectors)) >= len(vectors) - controls
+    for trial in range(recipe.steering_trials):
+        rows = (is_control | (totals >= HOPELESS * recipe.repeat_threshold * trials)).nonzero()[:, 0]
+        prompt = prompts[trial % len(prompts)]
+        totals[rows] += steered_scores(model, layer, vectors[rows], [prompt] * len(rows), recipe.seed + trial)
+        trials[rows] += 1
+        advance(1)
+    return totals / trials
+
+
 def search(
     model: LanguageModel, dictionary: Dictionary, prompts: Sequence[Tokens], recipe: Recipe, advance: Advance
 ) -> Search:
-    """Each trial has its own prompt and seed. Random directions and no steering are the controls."""
+    """Random directions of the same length, and no steering, are the controls."""
     tested = candidates(model, dictionary, prompts, recipe)
     vectors = steering_vectors(dictionary, recipe.steering_coefficient)[tested]
     noise = torch.randn((CONTROLS, vectors.shape[1]), generator=torch.Generator().manual_seed(recipe.seed))
     random_directions = noise / noise.norm(dim=1, keepdim=True) * vectors.norm(dim=1).median()
     vectors = torch.cat([vectors, random_directions, torch.zeros_like(noise[: CONTROLS // 2])])
 
-    totals, trials = torch.zeros(len(vectors)), torch.zeros(len(vectors))
-    is_control = torch.arange(len(vectors)) >= len(tested)
-    for trial in range(recipe.steering_trials):
-        rows = (is_control | (totals >= HOPELESS * recipe.repeat_threshold * trials)).nonzero()[:, 0]
-        prompt = prompts[trial % len(prompts)]
-        totals[rows] += steered_scores(
-            model, dictionary["edit"].layer, vectors[rows], [prompt] * len(rows), recipe.seed + trial
-        )
-        trials[rows] += 1
-        advance(1)
-
-    scores, controls, unsteered = (totals / trials).split([len(tested), CONTROLS, CONTROLS // 2])
+    layer = dictionary["edit"].layer
+    means = trial_scores(model, layer, vectors, prompts, recipe, advance, len(vectors) - len(tested))
+    scores, controls, unsteered = means.split([len(tested), CONTROLS, CONTROLS // 2])
     ranking = scores.argsort(descending=True)
     passed = ranking if recipe.features else ranking[scores[ranking] >= recipe.repeat_threshold]
     return Search(

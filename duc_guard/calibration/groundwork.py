@@ -47,8 +47,8 @@ class Groundwork:
                 raise UserError(f"{self.model.name} has layers 1 to {depth}, not {layer}")
             if self.pretrained and layer not in self.pretrained.ids:
                 raise UserError(f"{recipe.sae} has SAEs for layers {list(self.pretrained.ids)}, not {layer}")
-        if self.pretrained and min(self.pretrained.ids) >= depth and not self._named_layers:
-            raise UserError(f"{recipe.sae} has no SAE between the {depth} blocks of {self.model.name}")
+        if self.pretrained and min(self.pretrained.ids) > depth and not self._named_layers:
+            raise UserError(f"{recipe.sae} has no SAE within the {depth} blocks of {self.model.name}")
         if recipe.features and not all(recipe.features.values()):
             raise UserError("`features` has a layer with no feature")
 
@@ -89,7 +89,7 @@ class Groundwork:
             among=self.pretrained.ids if self.pretrained else None,
         )
         if not layers:
-            raise UserError(f"{self.model.name} has one block, and so no layer to edit")
+            raise UserError(f"{self.model.name} has no layer that attribution can choose; set `layers`")
         self.stages.say(f"layers {', '.join(map(str, layers))}")
         return layers
 

@@ -152,15 +152,13 @@ class Calibration(Groundwork):
 
         def work(advance: Advance) -> dict[str, Any]:
             task = probes.copy_task(model, recipe.probe_examples, recipe.seed)
-            trained, cells = {}, []
+            swaps, trained, cells = probes.Swaps(model, task), {}, []
             for layer in sorted({*candidates, *layers}):
                 trained[layer] = probe = probes.train_probe(activations, layer, recipe.seed)
                 if layer in candidates:
-                    accuracies = probes.swap_accuracies(
-                        model, task, layer, [probe["directions"][:r] for r in PROBE_RANKS]
-                    )
                     cells += [
-                        (layer, rank, value) for rank, value in zip(PROBE_RANKS, accuracies, strict=True)
+                        (layer, rank, swaps.accuracy(layer, probe["directions"][:rank]))
+                        for rank in PROBE_RANKS
                     ]
                 advance(1)
             layer, rank, _ = max(cells, key=lambda cell: cell[2])

@@ -3,8 +3,10 @@
 This follows Feucht, Wallace and Bau, "Inducing Induction in Llama via Linear Probe Interventions".
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple, TypedDict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from typing import Any, NamedTuple, TypedDict
 
 import torch
 from torch import Tensor
@@ -27,7 +29,7 @@ class Probe(TypedDict):
     accuracy: float  # On rows that it did not train on.
 
 
-def train_probe(activations: Activations, layer: int, seed: int) -> Probe:
+def train_probe(activations: Activations, layer: int, seed: int, steps: int = STEPS) -> Probe:
     """A linear map without bias from the stream to the previous token, trained by cross-entropy."""
     _, classes, counts = activations.previous_tokens.unique(return_inverse=True, return_counts=True)
     labels = counts.argsort(descending=True, stable=True).argsort()[classes]
@@ -36,7 +38,7 @@ def train_probe(activations: Activations, layer: int, seed: int) -> Probe:
     generator = torch.Generator().manual_seed(seed)
     # Rare tokens are drawn more often, or the subspace would hold little but punctuation.
     chances = counts[classes[training]].float().rsqrt()
-    draws = torch.multinomial(chances, STEPS * BATCH, replacement=True, generator=generator)
+    draws = torch.multinomial(chances, steps * BATCH, replacement=True, generator=generator)
 
     sample = activations.rows(layer, training[draws[:4096]])
     scale = sample.std(0).median()
@@ -64,7 +66,7 @@ def subspace(probe: Probe, rank: int, activations: Activations) -> Subspace:
 
 
 class CopyTask(NamedTuple):
-    """Sequences `… E F \\n … E`, where copying gives F. `base` ends with the source's cue instead of its own E."""
+    """Sequences `… E F \\n … E`, where copying gives F. `base` ends with the source's cue in place of E."""
 
     source: Tensor
     base: Tensor
@@ -93,26 +95,65 @@ def copy_task(
     )
 
 
-@torch.no_grad()
-def copy_accuracy(model: LanguageModel, task: CopyTask) -> float:
-    logits = model.network(input_ids=task.base, use_cache=False, logits_to_keep=1).logits[:, -1]
-    return float((logits.argmax(1).to(model.device) == task.answers).float().mean())
+def _accuracy(model: LanguageModel, tokens: Tensor, answers: Tensor, cache: Any = None) -> float:
+    output = model.network(
+        input_ids=tokens, past_key_values=cache, use_cache=cache is not None, logits_to_keep=1
+    )
+    return float((output.logits[:, -1].argmax(1).to(model.device) == answers).float().mean())
 
 
 @torch.no_grad()
-def swap_accuracies(model: LanguageModel, task: CopyTask, layer: int, bases: Sequence[Tensor]) -> list[float]:
-    """Copying after h = AAᵀs + (I - AAᵀ)b at F, for each basis Aᵀ."""
-    sources: list[Tensor] = []
-    with on_stream(model.blocks, layer, lambda stream: sources.append(stream[:, task.position].float())):
-        model.network(input_ids=task.source, use_cache=False, logits_to_keep=1)
+def copy_accuracy(model: LanguageModel, task: CopyTask, intact: bool = False) -> float:
+    """With no swap. `intact` gives the base its own E back."""
+    tokens = task.base.clone()
+    if intact:
+        tokens[:, -1] = tokens[:, task.position - 1]
+    return _accuracy(model, tokens, task.answers)
 
-    accuracies = []
-    for basis in bases:
 
-        def swap(stream: Tensor, basis: Tensor = basis) -> None:
-            basis = basis.to(stream.device)
-            stream[:, task.position] += (sources[0] - stream[:, task.position]) @ basis.T @ basis
+def swap(base: Tensor, source: Tensor, basis: Tensor) -> Tensor:
+    """h = AAᵀs + (I - AAᵀ)b, where `basis` is Aᵀ."""
+    return base + (source - base) @ basis.T @ basis
 
-        with on_stream(model.blocks, layer, swap):
-            accuracies.append(copy_accuracy(model, task))
-    return accuracies
+
+class Swaps:
+    """Copying after a swap at F. The tokens before F and the blocks below the swap are run only once."""
+
+    @torch.no_grad()
+    def __init__(self, model: LanguageModel, task: CopyTask) -> None:
+        self._model, self._answers, self._tokens = model, task.answers, task.base[:, task.position :]
+        with _block_outputs(model) as outputs:
+            model.network(input_ids=task.source, use_cache=False, logits_to_keep=1)
+        self._sources = [_stream(output)[:, task.position].float() for output in outputs]
+        prefix = task.base[:, : task.position]
+        self._cache = model.network(input_ids=prefix, use_cache=True, logits_to_keep=1).past_key_values
+        with _block_outputs(model) as self._outputs:
+            _accuracy(model, self._tokens, self._answers, deepcopy(self._cache))
+
+    @torch.no_grad()
+    def accuracy(self, layer: int, basis: Tensor) -> float:
+        def edit(stream: Tensor) -> Tensor:
+            swapped = swap(stream[:, 0].float(), self._sources[layer - 1], basis.to(stream.device))
+            return torch.cat([swapped[:, None].to(stream), stream[:, 1:]], 1)
+
+        model = self._model
+        with ExitStack() as changes:
+            for block, output in zip(model.blocks[:layer], self._outputs, strict=False):
+                changes.callback(setattr, block, "forward", block.forward)
+                block.forward = lambda *_, output=output, **__: output
+            changes.enter_context(on_stream(model.blocks, layer, edit))
+            return _accuracy(model, self._tokens, self._answers, deepcopy(self._cache))
+
+
+@contextmanager
+def _block_outputs(model: LanguageModel) -> Iterator[list[Any]]:
+    outputs: list[Any] = []
+    with ExitStack() as hooks:
+        for block in model.blocks:
+            hooks.enter_context(block.register_forward_hook(lambda _, __, output: outputs.append(output)))
+        yield outputs
+
+
+def _stream(output: Any) -> Tensor:
+    stream: Tensor = output[0] if isinstance(output, tuple) else output
+    return stream

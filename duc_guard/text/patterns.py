@@ -8,5 +8,9 @@ Token = TypeVar("Token")
 
 
 def token_repetition(tokens: Sequence[Token], start: int, group: int, length: int) -> list[Token]:
-    """The first `start` tokens (the paper's N), then the next `group` (its M) over and over, up to `length`."""
+    """The first `start` tokens (the paper's N), then the next `group` (its M) over and over, to `length`."""
     return [*tokens[:start], *islice(cycle(tokens[start : start + group]), max(length - start, 0))]
+
+
+def paragraph_repetition(text: str, copies: int = 5) -> str:
+    return "\n".join([text] * copies)

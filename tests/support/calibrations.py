@@ -39,8 +39,8 @@ def calibrate(model_folder, folder, *flags, **settings):
     return main(["calibrate", *map(str, [model_folder, *places, *flags])])
 
 
-def groundwork(model_folder, cache, **settings):
-    model = LanguageModel.load(str(model_folder), torch.float32)
+def groundwork(model_folder, cache, dtype=torch.float32, **settings):
+    model = LanguageModel.load(str(model_folder), dtype)
     recipe = load_recipe(None, **SMALL | settings)
     return Groundwork(model, recipe, PromptSets.choose(model, recipe), cache)
 

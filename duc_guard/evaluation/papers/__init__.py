@@ -1,0 +1,1 @@
+"""The two papers behind the guard, run with calibration's own stages."""
