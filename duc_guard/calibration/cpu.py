@@ -69,7 +69,7 @@ class _CentredHead:
 def _grouped_attention(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
 ) -> Any:
-    """While decoding, treat the heads that share a key as its queries, instead of copying the cache for each."""
+    """While decoding, heads that share a key become its queries, so the cache is not copied for each."""
     batch, heads, length, size = query.shape
     if length > 1:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)

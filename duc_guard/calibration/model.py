@@ -99,7 +99,7 @@ class LanguageModel:
         return tokens.clamp(min=0), tokens >= 0
 
     def logits_at(self, tokens: Tensor, chosen: Tensor, **inputs: Any) -> Tensor:
-        """Run right-padded `tokens`, and give [chosen positions, vocabulary]. Other logits are not computed."""
+        """Run right-padded `tokens`, and compute only the logits at the `chosen` positions."""
 
         def select(_head: nn.Module, hidden: tuple[Tensor]) -> Tensor:
             return hidden[0][chosen.to(hidden[0].device)][None]

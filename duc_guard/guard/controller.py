@@ -1,4 +1,4 @@
-"""Runs the gate, the edit's weights and the backstop for a batch of replies. vLLM and transformers share it."""
+"""Runs the gate, the edit's weights and the backstop for a batch of replies, in vLLM or transformers."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,7 +26,7 @@ class Decision(NamedTuple):
 
 
 class Controller:
-    """Each reply has a slot. `admit` runs once per reply; the rest is batched and never reads a tensor back."""
+    """Each reply has a slot. `admit` runs once per reply; the rest is batched, with no device sync."""
 
     def __init__(self, vocabulary: Vocabulary, slots: int) -> None:
         self._spare = slots  # Takes the writes of rows that are not to be judged.
@@ -52,9 +52,6 @@ class Controller:
         self._end_tokens[slot].fill_(-1 if end_token is None else end_token)
         levels = self.gate.feed(slot, judged).level if judged else torch.zeros(0, device=self.device)
         return _weights(self._mixes[slot, None], levels)
-
-    def leave_unguarded(self, slot: int) -> None:
-        self._first_unjudged[slot].fill_(_NEVER)
 
     def decide(self, slots: Tensor, indices: Tensor, tokens: Tensor, reach: int = REACH) -> Decision:
         """Judge rows. `indices` count from each reply's first token, so a prompt's are negative."""

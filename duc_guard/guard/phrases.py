@@ -16,10 +16,10 @@ WORD_NEARBY = 24
 
 # Tokens of drought that the gate allows, by what the text is. Outside prose, the tokens cannot tell a
 # loop from wanted repetition, so the allowances are generous.
-WORDS_ALLOWANCE = 24
-BLANK_ALLOWANCE = 96  # whitespace, and numbered items with nothing in them
+WORDS_ALLOWANCE = 24  # prose, lists and blank lines
 CODE_ALLOWANCE = 72  # code, JSON, tables and other indented text
-RUN_ALLOWANCE = 160  # base64, digits, rules, dot leaders and emoji
+EMPTY_ITEMS_ALLOWANCE = 96
+RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
 NUMBERS_ALLOWANCE = 384  # arrays and matrices
 
 _MODULUS = 2**31 - 1
@@ -74,13 +74,15 @@ class Phrases:
         space = own[Kind.SPACE]
         indented = space & before[Kind.SPACE] & ~own[Kind.NEWLINE]
         code = (own[Kind.CODE] | indented).sum(1) > 1
-        blank = (space | numeric).all(1) & (after_counter.any(1) | ~number.any(1))
+        blank_lines = space.all(1) & own[Kind.NEWLINE].any(1)
+        empty_items = (space | numeric).all(1) & after_counter.any(1)
         array = number.any(1) & (space | own[Kind.COMMA]).any(1)
-        allowance = torch.where(
-            wordy,
-            torch.where(code, CODE_ALLOWANCE, WORDS_ALLOWANCE),
-            torch.where(blank, BLANK_ALLOWANCE, torch.where(array, NUMBERS_ALLOWANCE, RUN_ALLOWANCE)),
+        prose = wordy & ~code
+        allowance = torch.where(array, NUMBERS_ALLOWANCE, RUN_ALLOWANCE)
+        allowance = allowance.masked_fill(empty_items, EMPTY_ITEMS_ALLOWANCE).masked_fill(
+            wordy, CODE_ALLOWANCE
         )
+        allowance = allowance.masked_fill(prose | blank_lines, WORDS_ALLOWANCE)
         boundary = own[Kind.NEWLINE] | (own[Kind.STOP] & before[Kind.LETTER])
         pause = boundary | (own[Kind.COMMA] & before[Kind.LETTER])
         return Phrase(
@@ -88,7 +90,7 @@ class Phrases:
             shape_key=(shapes * self._multipliers)[:, :WORDS_KEY].sum(1) % _MODULUS,
             undecided=numeric[:, 0] & ~numeric[:, :COUNTER_TOKENS].all(1),
             wordy=wordy,
-            prose=wordy & ~code,
+            prose=prose,
             allowance=allowance,
             at_boundary=boundary[:, 0],
             at_pause=pause[:, 0] | ~pause.any(1),

@@ -15,7 +15,7 @@ REASONING_MARKERS = (("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<seed:t
 
 
 class Kind:
-    """Columns of `Vocabulary.kinds`. A token can be of several kinds. torch.compile cannot index by an enum."""
+    """Columns of `Vocabulary.kinds`. Not an enum, by which torch.compile cannot index."""
 
     LETTER = 0
     GLUED = 1  # letters that continue the word before them

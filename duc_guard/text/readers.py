@@ -192,8 +192,11 @@ def _json_document(source: _Source, lines: Iterator[str]) -> Iterator[Any]:
         try:
             return _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            source.line += text.count("\n", start, getattr(error, "pos", start))
-            raise _invalid_json(error) from None
+            begun = source.line
+            source.line += text.count("\n", start, min(getattr(error, "pos", start), length))
+            # A JSONL line that is cut short shows its fault only on the next one.
+            origin = f", in the value that begins on line {begun}" if begun < source.line else ""
+            raise UserError(f"{_invalid_json(error)}{origin}") from None
 
     end, length = 0, len(text.rstrip())
     while end < length:

@@ -2,6 +2,7 @@ import hashlib
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -146,3 +147,15 @@ def test_a_guard_for_another_model_names_the_difference():
     require_fit(MODEL, MODEL.model_copy(update={"name": "./local-copy"}))
     with pytest.raises(UserError, match=r"made for tiny.*layers is 6, not 2"):
         require_fit(MODEL, MODEL.model_copy(update={"name": "other", "layers": 6}))
+
+
+def test_a_guard_of_format_1_opens_whole():
+    loaded = load_guard(Path(__file__).parent / "released" / "format-1")
+    assert loaded.manifest.modes == {
+        "on": Mix(features=0.5, backstop=1),
+        "induce": Mix(induction=1, gated=False),
+    }
+    assert loaded.manifest.edits[0].repetition_features == [4]
+    assert loaded.manifest.measurements == {"corpus": {"replies": 8}}
+    changes = [float(edit(torch.arange(8.0)[None], torch.ones(1, 4)).sum()) for edit in loaded.edits]
+    assert changes == pytest.approx([12.16, 5.51], abs=0.01)

@@ -19,7 +19,8 @@ STORY = (
     "pointed at a harbour no chart had mentioned. They landed anyway. "
 )
 SOURCE = "".join(
-    f"def {name}(self, other):\n    if other is None:\n        raise ValueError('{name}')\n    return self.{name}\n\n"
+    f"def {name}(self, other):\n    if other is None:\n"
+    f"        raise ValueError('{name}')\n    return self.{name}\n\n"
     for name in ["north", "south", "east", "west", "upper", "lower", "inner", "outer"]
 )
 
@@ -41,6 +42,7 @@ LOOPS = {
     "arabic": "لا أعرف ماذا أقول. " * 8,
     "ocr": "Lot 4, sold. " * 15,
     "mutating": " ".join(rng.choice(["rows", "row", "Rows", "rowsA", "rows"]) for _ in range(200)),
+    "blank lines": "The end." + "\n" * 64,
     "empty items": numbered([""] * 60, "{}.{}\n"),
     "engine fault": "!\u200b" * 300,
     "numbered item": numbered(["Pleased"] * 14),
@@ -67,6 +69,8 @@ WANTED = {
     "doubling": "谢谢，我们慢慢看看，好好想想。",
     "base64": base64.b64encode(b"RIFF" + bytes(300)).decode(),
     "dot leaders": "".join(f"{food} {'. ' * 45}{page}\n" for page, food in enumerate(FOODS)),
+    "padding": "name" + " " * 120 + "value",
+    "blank form": numbered([""] * 15, "{}.{}\n"),
     "table rule": "| a | b |\n" + "|---" * 30 + "|\n",
     "counting": ", ".join(map(str, range(400))),
     "counting by lines": "\n".join(map(str, range(400))),
