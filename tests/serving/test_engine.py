@@ -69,8 +69,8 @@ def test_installed_but_not_enabled_leaves_vllm_alone(plain):
     assert plain["worker"].startswith("vllm.")
 
 
-def test_compiled_graphs_are_cached_by_guard(tiny, result):
-    assert tiny.guarded.guard.digest in result["compile_key"]
+def test_the_guard_is_in_the_config_that_keys_compiled_graphs(tiny, result):
+    assert result["additional_config"]["duc_guard"]["digest"] == tiny.guarded.guard.digest
 
 
 def test_off_is_plain_vllm_to_the_bit(guarded, plain):

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 import subprocess
@@ -65,7 +66,7 @@ def test_a_guard_comes_from_a_hub_repository(tiny, tmp_path):
             self.send_response(200 if found else 404)
             for header in (
                 ("X-Repo-Commit", COMMIT),
-                ("ETag", f'"{name}"'),
+                ("ETag", hashlib.sha256(content).hexdigest()),
                 ("Content-Length", len(content)),
             ):
                 self.send_header(*header)

@@ -10,16 +10,24 @@ from pathlib import Path
 def run(job):
     from vllm import LLM, SamplingParams
     from vllm.lora.request import LoRARequest
+    from vllm.platforms.cpu import CpuPlatform
     from vllm.sampling_params import StructuredOutputsParams
 
     from duc_guard.serving.offline import GuardedLLM
+    from duc_guard.serving.patching import around
     from duc_guard.serving.worker import compiled
     from duc_guard.serving.worker.guarding import Guarding
 
-    os.environ.update(job["environment"])
     compiled.ON_MISFIT = "fail_on_recompile"  # Falling back would hide a loss of speed.
     if job["as_on_gpu"]:
         Guarding.reads_are_free = lambda _: False
+    if job["asynchronous"]:  # The default on a GPU, which the CPU platform switches off.
+
+        @around(CpuPlatform, "check_and_update_config")
+        def _(update, config):
+            update(config)
+            config.scheduler_config.async_scheduling = True
+
     guarded = "guard" in job["arguments"]
     llm = (GuardedLLM if guarded else LLM)(**job["arguments"])
     rounds = []
@@ -41,8 +49,9 @@ def run(job):
     return {
         "rounds": rounds,
         "counters": counters,
+        "scheduler": config.scheduler_config.get_scheduler_cls().__name__,
         "worker": config.parallel_config.worker_cls,
-        "compile_key": repr(config.compile_factors()),
+        "additional_config": config.additional_config,
     }
 
 

@@ -39,7 +39,9 @@ class Engines(ExitStack):
         super().__init__()
         self._folder, self._hosts, self._numbers = folder, {}, count()
 
-    def run(self, model, rounds, *, rig="0.32", guarded=True, as_on_gpu=False, variables=None, **arguments):
+    def run(
+        self, model, rounds, *, rig="0.32", guarded=True, as_on_gpu=False, asynchronous=False, **arguments
+    ):
         """`result["rounds"][round][request][choice]` has tokens, logprobs, cached and note."""
         arguments = {**ARGUMENTS, "model": str(model.folder), **arguments}
         if guarded:
@@ -50,7 +52,7 @@ class Engines(ExitStack):
             "arguments": arguments,
             "rounds": rounds,
             "as_on_gpu": as_on_gpu,
-            "environment": variables or {},
+            "asynchronous": asynchronous,
         }
         path = self._folder / f"{next(self._numbers)}.json"
         path.write_text(json.dumps(job))
