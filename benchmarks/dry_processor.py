@@ -1,4 +1,4 @@
-"""DRY as a vLLM logits processor, as usually written: find the last token's earlier places and extend each."""
+"""DRY as a vLLM logits processor, as is usual: find the last token's earlier places and extend each."""
 
 import numpy as np
 from vllm.v1.sample.logits_processor import LogitsProcessor

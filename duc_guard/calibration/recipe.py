@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 
 from duc_guard.errors import UserError
 
+SHIPPED = Path(__file__).parents[1] / "recipes"
 Preset = Literal["quick", "full", "paper"]
 
 
@@ -74,7 +75,12 @@ PRESETS: dict[Preset, dict[str, Any]] = {
 
 
 def load_recipe(path: Path | None, **overrides: Any) -> Recipe:
-    """Overrides that are None are left out."""
+    """`path` may also be the name of a shipped recipe. Overrides that are None are left out."""
+    if path and not path.exists():
+        shipped = {recipe.stem: recipe for recipe in sorted(SHIPPED.glob("*.toml"))}
+        if str(path) not in shipped:
+            raise UserError(f"the recipe {path} is neither a file nor one of {', '.join(shipped)}")
+        path = shipped[str(path)]
     try:
         written = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:

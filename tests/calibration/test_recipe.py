@@ -35,3 +35,4 @@ def test_a_bad_recipe_names_the_setting_or_line(tmp_path, text, message):
 @pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.stem)
 def test_the_shipped_recipes_load_and_name_their_model(path):
     assert load_recipe(path).model
+    assert load_recipe(Path(path.stem)) == load_recipe(path)

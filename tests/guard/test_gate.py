@@ -42,7 +42,7 @@ LOOPS = {
     "arabic": "لا أعرف ماذا أقول. " * 8,
     "ocr": "Lot 4, sold. " * 15,
     "mutating": " ".join(rng.choice(["rows", "row", "Rows", "rowsA", "rows"]) for _ in range(200)),
-    "blank lines": "The end." + "\n" * 64,
+    "blank lines": "The end." + "\n" * 1000,
     "empty items": numbered([""] * 60, "{}.{}\n"),
     "engine fault": "!\u200b" * 300,
     "numbered item": numbered(["Pleased"] * 14),
