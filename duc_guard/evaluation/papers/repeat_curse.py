@@ -50,7 +50,11 @@ def reproduce_repeat_curse(
     """With no `corpus` the model's own replies serve, and with nothing `labelled` the loop judge labels."""
     model, recipe, stages = run.model, run.recipe, run.stages
     samples = run.write_text()
-    metrics = study_metrics(corpus or [model.decode(sample["reply"]) for sample in samples], model.tokenizer)
+    # Greedy replies repeat themselves too much to stand for ordinary text, even those with no loop.
+    clean = [
+        model.decode(each["reply"]) for each in samples if each["temperature"] and each["opened"] is None
+    ]
+    metrics = study_metrics(corpus or clean, model.tokenizer)
     layers = run.find_layers()
     activations = run.activations(samples, layers)
     dictionaries = [run.dictionary(activations, layer) for layer in layers]
