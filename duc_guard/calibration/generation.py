@@ -188,7 +188,7 @@ class _ReservedLayer(DynamicLayer):
     """A cache layer that writes into reserved memory instead of copying itself for every token."""
 
     def __init__(self, capacity: int, dtype: torch.dtype | None) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._capacity, self._dtype, self._length = capacity, dtype, 0
         self._reserved: list[Tensor] = []
 

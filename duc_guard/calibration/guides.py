@@ -57,12 +57,12 @@ class Steered(Guide):
     """Adds `vectors[i]` to reply `i`'s stream at `layer`, at its own tokens or also at the prompt's."""
 
     def __init__(self, model: LanguageModel, layer: int, vectors: Tensor, prompt_too: bool = False) -> None:
-        self._hook = lambda: on_stream(model.blocks, layer, self._steer)
+        self._blocks, self._layer = model.blocks, layer
         self._vectors, self.leaves_prompts = vectors, not prompt_too
         self._added: Tensor | None = None
 
     def attached(self) -> AbstractContextManager[Any]:
-        return self._hook()
+        return on_stream(self._blocks, self._layer, self._steer)
 
     def before_forward(self, step: Step) -> None:
         skipped = step.first and self.leaves_prompts

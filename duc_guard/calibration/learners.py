@@ -50,12 +50,12 @@ class FeatureLearner:
         return [with_term(edit, self._term, gains, offsets * unit) for edit, gains, offsets, unit in parts]
 
     def penalty(self) -> Tensor:
-        return SPARSITY * torch.cat(self.parameters()).abs().mean()
+        return torch.cat(self.parameters()).abs().mean().mul(SPARSITY)
 
 
 def most_useful(edit: Edit, dictionary: Dictionary, required: Sequence[int], count: int) -> Tensor:
     """The repetition features, then those whose gain moves the stream most in loops."""
-    effect = edit.gains[Term.FEATURES].abs() * dictionary["loop_mean"] * edit.decoder.norm(dim=1)
+    effect: Tensor = edit.gains[Term.FEATURES].abs() * dictionary["loop_mean"] * edit.decoder.norm(dim=1)
     effect[list(required[: count // 4])] = torch.inf
     return effect.argsort(descending=True, stable=True)[:count].sort().values
 
@@ -89,7 +89,7 @@ class ProbeLearner:
         ]
 
     def _edit(self, subspace: Subspace, affine: Tensor) -> Edit:
-        basis, mean, spread = (subspace[name].to(self._device) for name in ("basis", "mean", "spread"))  # type: ignore[literal-required]
+        basis, mean, spread = (subspace[name].to(self._device) for name in ("basis", "mean", "spread"))
         linear = MAP_UNIT * spread[:, None] * affine[:, :-1] / spread
         blank = torch.zeros((len(Term), len(basis)), device=self._device)
         edit = Edit(

@@ -143,5 +143,7 @@ def replay(vocabulary: Vocabulary, prompt: Sequence[int], reply: Sequence[int]) 
 
 def first_open(vocabulary: Vocabulary, prompt: Sequence[int], reply: Sequence[int]) -> int | None:
     """The index of the first token of the reply at which the gate is open."""
-    opened = replay(vocabulary, prompt, reply).level.nonzero() if reply else []
+    if not reply:
+        return None
+    opened = replay(vocabulary, prompt, reply).level.nonzero()
     return int(opened[0]) if len(opened) else None
