@@ -35,7 +35,7 @@ def serve(model: str, vllm_flags: list[str], settings: Settings) -> None:
     args = parser.parse_args(["serve", model, *vllm_flags])
     support.require_python_frontend(rust=False, grpc=args.grpc)
     if current_platform.is_cpu():
-        _use_one_cpu_worker(args)
+        _spare_the_machine(args)
 
     @around(EngineArgs, "create_engine_config")
     def _(create: Any, *args: Any, **kwargs: Any) -> Any:
@@ -58,9 +58,10 @@ def _cpu_defaults() -> dict[str, Any]:
     }
 
 
-def _use_one_cpu_worker(args: Namespace) -> None:
+def _spare_the_machine(args: Namespace) -> None:
     """vLLM would take most of the memory, and run even a single worker in a further process."""
-    if args.kv_cache_memory_bytes is None:
+    # Given a size, an eager worker skips the warm-up that vLLM 0.32's later pipeline stages rely on.
+    if args.kv_cache_memory_bytes is None and not (args.enforce_eager and args.pipeline_parallel_size > 1):
         args.kv_cache_memory_bytes = min(CPU_KV_CACHE_BYTES, psutil.virtual_memory().available // 4)
         args.max_model_len = args.max_model_len or -1  # The longest that fits.
     if args.tensor_parallel_size * args.pipeline_parallel_size * args.data_parallel_size == 1:

@@ -50,7 +50,8 @@ def _guard_engine(config: Any, settings: Settings, over_http: bool) -> None:
     # Late, because the engine's own processes have no use for the API layer.
     from duc_guard.serving.api import admission, server
 
-    support.require_python_frontend(over_http and envs.VLLM_USE_RUST_FRONTEND, grpc=False)
+    if over_http:
+        support.require_python_frontend(rust=envs.VLLM_USE_RUST_FRONTEND is not False, grpc=False)
     support.require_engine(config)
     served = choose_guard(config, settings.guard)
     manifest = served.guard.manifest

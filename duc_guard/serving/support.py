@@ -37,6 +37,7 @@ def require_python_frontend(rust: bool, grpc: bool) -> None:
 
 def require_engine(config: Any) -> None:
     model, parallel, speculation = config.model_config, config.parallel_config, config.speculative_config
+    runner_v2 = getattr(config, "use_v2_model_runner", True)  # 0.36 has no other.
     on_cpu = config.device_config.device_type == "cpu"
     _refuse(
         {
@@ -44,7 +45,7 @@ def require_engine(config: Any) -> None:
             "an encoder-decoder model": model.is_encoder_decoder,
             "a diffusion model": model.is_diffusion,
             f"the worker {parallel.worker_cls}": parallel.worker_cls not in WORKERS,
-            "model runner V1 on a GPU": not (on_cpu or config.use_v2_model_runner),
+            "model runner V1 on a GPU": not (runner_v2 or on_cpu),
             "--prefill-context-parallel-size": parallel.prefill_context_parallel_size > 1,
             f"{CHUNK} or more speculative tokens": speculation
             and speculation.num_speculative_tokens >= CHUNK,

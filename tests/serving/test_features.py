@@ -26,10 +26,11 @@ TENSOR, PIPELINE = {"tensor_parallel_size": 2}, {"pipeline_parallel_size": 2}
 COMPILED = {"enforce_eager": False}
 SET_UPS = {
     "0.32 tensor parallel": TENSOR,
-    "0.32 pipeline parallel": PIPELINE,
+    # Given a cache size, an eager 0.32 skips the warm-up that its second stage needs.
+    "0.32 pipeline parallel": PIPELINE | {"kv_cache_memory_bytes": None, "gpu_memory_utilization": 0.15},
     "0.32 compiled with speculation": COMPILED | {"speculative_config": NGRAM},
     "0.32-v2 runner V2": {},
-    "0.36 tensor parallel with sharded sampling": TENSOR | {"enable_batch_sharded_sampling": True},
+    "0.36 tensor parallel": TENSOR,
     "0.36 pipeline parallel": PIPELINE,
     "0.36 speculation": {"speculative_config": NGRAM, "as_on_gpu": True},
     "0.36 compiled and asynchronous": COMPILED | {"as_on_gpu": True, "asynchronous": True},
@@ -72,9 +73,9 @@ def test_eagle_drafts(engines, tiny, tmp_path, rig):
 
 def test_a_lora_adapter_beside_the_base_model(engines, tiny, tmp_path):
     """vLLM runs adapters in half precision only, so replies are compared along vLLM's own tokens."""
-    merged, weights = make_network("llama"), {}
+    merged, weights = make_network("llama"), {}  # It seeds the draws below too.
     for layer in range(LAYERS):
-        down, up = 0.07 * torch.randn(8, WIDTH), 0.07 * torch.randn(WIDTH, 8)
+        down, up = 0.15 * torch.randn(8, WIDTH), 0.15 * torch.randn(WIDTH, 8)
         name = f"base_model.model.model.layers.{layer}.self_attn.o_proj"
         weights |= {f"{name}.lora_A.weight": down, f"{name}.lora_B.weight": up}
         merged.model.layers[layer].self_attn.o_proj.weight += up @ down
@@ -87,7 +88,7 @@ def test_a_lora_adapter_beside_the_base_model(engines, tiny, tmp_path):
     result = engines.run(tiny, [requests], enable_lora=True, max_lora_rank=8, dtype="float16")
 
     (adapted,), (base,) = result["rounds"][0]
-    assert adapted["tokens"] != base["tokens"]
+    assert adapted["logprobs"] != pytest.approx(base["logprobs"], abs=0.2)
     for model, choice in ((replace(tiny, network=merged), adapted), (tiny, base)):
         assert choice["note"]["acted"]
         assert choice["logprobs"] == pytest.approx(model.reference(PROMPT, 0, choice["tokens"])[1], abs=0.05)

@@ -147,6 +147,11 @@ def test_beam_search_is_left_alone_and_its_steps_are_not_replies(server):
     assert server.metric("ducguard_replies_total") == replies
 
 
+def test_asking_for_beams_where_there_are_none_does_not_shed_the_guard(server):
+    (note,) = notes_in(post(server, "/v1/responses", use_beam_search=True))
+    assert note["acted"]
+
+
 def test_the_api_key_is_checked_before_options(server):
     response = httpx.post(f"{server.url}/v1/completions", json={"prompt": "a", **xargs("sideways")})
     assert response.status_code == 401

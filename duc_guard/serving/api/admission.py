@@ -34,7 +34,7 @@ class Admission:
             if options and choice.mode != "off":
                 raise OptionError(MODE_OPTION, "must be off with streaming input")
             return
-        if exchange and exchange.beam_search:
+        if exchange and exchange.beam_search and params.max_tokens == 1:
             return
         if not options and self._random.random() < self._holdout:
             choice = Choice(HOLDOUT)

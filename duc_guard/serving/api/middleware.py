@@ -16,7 +16,7 @@ from duc_guard.serving.api.notes import noted_events, noted_json
 from duc_guard.serving.api.observer import Observer
 
 HEADER = "X-Duc-Guard"
-_WORTH_PARSING = (b"duc", b"vllm_xargs", b"extra_args", b"use_beam_search")
+_WORTH_PARSING = (b'"duc', b"vllm_xargs", b"extra_args", b"use_beam_search")
 
 
 class GuardMiddleware:
