@@ -19,7 +19,7 @@ _LINE_COUNTER = re.compile(
     )""",
     re.VERBOSE,
 )
-_INLINE_COUNTER = re.compile(r" \(?(\d{1,4})(?:[.)] (?=\S)|[.)]? ?\Z)")
+_INLINE_COUNTER = re.compile(r" \(?(\d{1,4})(?:[.)] (?=\S)|: (?=[A-Z])|[.):]? ?\Z)")
 _INLINE_COUNTERS_NEEDED = 4
 
 
