@@ -17,15 +17,15 @@ CPU_KV_CACHE_BYTES = 4 * 2**30
 
 def serve(model: str, vllm_flags: list[str], settings: Settings) -> None:
     os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")  # vLLM reads it on import.
+    os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")  # As `vllm serve` does.
     from vllm.engine.arg_utils import EngineArgs
     from vllm.entrypoints.cli.serve import cmd_init
-    from vllm.entrypoints.serve.utils.api_utils import cli_env_setup
+    from vllm.logger import configure_logging_from_args
     from vllm.platforms import current_platform
     from vllm.utils.argparse_utils import FlexibleArgumentParser
 
     from duc_guard.serving.startup import switch_on
 
-    cli_env_setup()
     switch_on(settings)
     (command,) = cmd_init()
     parser = FlexibleArgumentParser(prog="duc-guard")
@@ -33,6 +33,7 @@ def serve(model: str, vllm_flags: list[str], settings: Settings) -> None:
     if current_platform.is_cpu():
         flags.set_defaults(**_cpu_defaults())
     args = parser.parse_args(["serve", model, *vllm_flags])
+    configure_logging_from_args(args)
     support.require_python_frontend(rust=False, grpc=args.grpc)
     if current_platform.is_cpu():
         _spare_the_machine(args)
@@ -60,8 +61,7 @@ def _cpu_defaults() -> dict[str, Any]:
 
 def _spare_the_machine(args: Namespace) -> None:
     """vLLM would take most of the memory, and run even a single worker in a further process."""
-    # Given a size, an eager worker skips the warm-up that vLLM 0.32's later pipeline stages rely on.
-    if args.kv_cache_memory_bytes is None and not (args.enforce_eager and args.pipeline_parallel_size > 1):
+    if args.kv_cache_memory_bytes is None:
         args.kv_cache_memory_bytes = min(CPU_KV_CACHE_BYTES, psutil.virtual_memory().available // 4)
         args.max_model_len = args.max_model_len or -1  # The longest that fits.
     if args.tensor_parallel_size * args.pipeline_parallel_size * args.data_parallel_size == 1:

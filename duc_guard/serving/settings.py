@@ -37,8 +37,9 @@ class Settings(Record):
     def read(cls, **given: Any) -> Self:
         """Values that are not given come from the environment."""
         values = {name: value for name in cls.model_fields if (value := os.environ.get(_variable(name)))}
+        values |= {name: value for name, value in given.items() if value is not None}
         try:
-            settings = cls(**values | {name: value for name, value in given.items() if value is not None})
+            settings = cls.model_validate(values)
         except ValidationError as error:
             problem = error.errors()[0]
             name = str(problem["loc"][0])

@@ -26,8 +26,8 @@ TENSOR, PIPELINE = {"tensor_parallel_size": 2}, {"pipeline_parallel_size": 2}
 COMPILED = {"enforce_eager": False}
 SET_UPS = {
     "0.32 tensor parallel": TENSOR,
-    # Given a cache size, an eager 0.32 skips the warm-up that its second stage needs.
-    "0.32 pipeline parallel": PIPELINE | {"kv_cache_memory_bytes": None, "gpu_memory_utilization": 0.15},
+    # On a CPU, an eager 0.32 skips the warm-up that its second stage needs.
+    "0.32 pipeline parallel": PIPELINE | COMPILED | {"compilation_config": {"mode": 2, "backend": "eager"}},
     "0.32 compiled with speculation": COMPILED | {"speculative_config": NGRAM},
     "0.32-v2 runner V2": {},
     "0.36 tensor parallel": TENSOR,
@@ -85,7 +85,8 @@ def test_a_lora_adapter_beside_the_base_model(engines, tiny, tmp_path):
     )
     requests = [request(PROMPT, 100, "on", lora=str(tmp_path)), request(PROMPT, 100, "on")]
 
-    result = engines.run(tiny, [requests], enable_lora=True, max_lora_rank=8, dtype="float16")
+    # vLLM's CPU kernels give a request with no adapter the last slot's, so one slot stays empty.
+    result = engines.run(tiny, [requests], enable_lora=True, max_loras=2, max_lora_rank=8, dtype="float16")
 
     (adapted,), (base,) = result["rounds"][0]
     assert adapted["logprobs"] != pytest.approx(base["logprobs"], abs=0.2)

@@ -5,7 +5,6 @@ import pytest
 from tests.support.servers import SMALL, serving
 from tests.support.tiny import words
 
-pytestmark = pytest.mark.slow
 PROMPT = words(10, 2)
 
 
@@ -13,7 +12,12 @@ PROMPT = words(10, 2)
     ("rig", "flags", "ranks"),
     [
         ("0.36", ["--kernel-config", '{"enable_jit_warmup": false}', "--max-num-seqs", "4"], [None]),
-        ("0.32", ["--data-parallel-size", "2", "--api-server-count", "1"], ["0", "1"]),
+        pytest.param(
+            "0.32",
+            ["--data-parallel-size", "2", "--api-server-count", "1"],
+            ["0", "1"],
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_replies_notes_and_metrics(tiny, tmp_path, rig, flags, ranks):

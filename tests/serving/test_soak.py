@@ -17,7 +17,7 @@ from tests.support.servers import SMALL, serving
 from tests.support.tiny import words
 
 pytestmark = pytest.mark.slow
-REQUESTS, CONCURRENCY, TOKENS = 5000, 64, 64
+WARM_UP, REQUESTS, CONCURRENCY, TOKENS = 4000, 5000, 64, 64
 PROMPTS = [words(10, 2), words(10, 3), words(10, 5), words(70, 6), words(40, 3)]
 BAD_OPTIONS = [{"duc_guard": "no"}, {"duc_strength": -1}, {"duc_strength": "a"}, {"duc_other": [1]}]
 
@@ -83,16 +83,22 @@ def test_soak(server, engines, tiny):
     }
     main = psutil.Process(server.process.pid)
     processes = [main, *main.children(recursive=True)]
+
+    def resident():
+        return [process.memory_info().rss >> 20 for process in processes]
+
     traffic, megabytes = Traffic(server, expected), []
+    asyncio.run(traffic.send(WARM_UP))  # Kernels are cached by batch size, and allocators keep their peak.
+    megabytes.append(resident())
     for _ in range(5):
         asyncio.run(traffic.send(REQUESTS // 5))
-        megabytes.append(sum(process.memory_info().rss for process in processes) >> 20)
+        megabytes.append(resident())
 
     aborted = server.metric("ducguard_replies_total", finish_reason="abort")
     preemptions = server.metric("vllm:num_preemptions_total")
     print(f"{megabytes=} {aborted=} {preemptions=} {traffic.sent}")
     assert [main, *main.children(recursive=True)] == processes
-    assert megabytes[-1] - megabytes[0] < 0.02 * megabytes[0]
+    assert sum(megabytes[-1]) < 1.02 * sum(megabytes[0])
     assert aborted > 100 and preemptions > 100
     assert server.metric("ducguard_rejected_requests_total") == traffic.sent["bad"]
     for mode in MODES:

@@ -1,6 +1,6 @@
 """Runs the controller over the steps of a vLLM engine, whichever runner makes them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from duc_guard.guard.backstop import Adjustments
 from duc_guard.guard.controller import Controller, Decision
 from duc_guard.guard.gate import Verdict, reach_for
 from duc_guard.guard.history import Rows
@@ -36,7 +37,8 @@ class Driver:
         self.slots, self.device = slots, editor.weights.device
         self._served, self._editor = served, editor
         self._controller = Controller(served.vocabulary.to(self.device), slots)
-        self._decide, self._adjustments = self._controller.decide, self._controller.adjustments
+        self._decide: Callable[[Tensor, Tensor, Tensor, int], Decision] = self._controller.decide
+        self._adjustments: Callable[[Decision], Adjustments] = self._controller.adjustments
         self._longest_reach = reach_for(max_length)
         self._prompt_lengths = np.full(slots, _UNGUARDED)
         self._reply_starts = torch.full((slots,), _UNGUARDED, device=self.device)
@@ -117,7 +119,7 @@ class Driver:
     def _adjust_(self, logits: Tensor, decision: Decision) -> None:
         adjustments = self._adjustments(decision)
         if len(logits) < MIN_ROWS:
-            adjustments = adjustments._make(part[: len(logits)] for part in adjustments)
+            adjustments = Adjustments(*(part[: len(logits)] for part in adjustments))
         adjustments.apply_(logits)
 
 
