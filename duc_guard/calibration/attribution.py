@@ -49,7 +49,7 @@ def _contributions(model: LanguageModel, text: str, repeating: str, other: str) 
         (direction,) = torch.autograd.grad(lead, final)
     # A norm's gradient lacks the part along its input; with it, the contributions sum to the lead.
     direction = direction + lead.item() * streams[-1] / streams[-1].square().sum()
-    return torch.stack(streams).diff(dim=0) @ direction
+    return torch.mv(torch.stack(streams).diff(dim=0), direction)
 
 
 def top_layers(

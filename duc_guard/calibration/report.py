@@ -17,6 +17,7 @@ from duc_guard.guard.manifest import Mode
 from duc_guard.text.loops import ends_in_loop
 
 EXAMPLES = 6
+SHOWN_MODES: tuple[Mode, ...] = ("off", "on", "deactivate")
 CONTEXT_REPLIES = 48
 REPETITION_FEATURES, DAMPED_FEATURES = 6, 3  # Shown for each layer.
 Replies = Mapping[Mode, Sequence[Tokens]]
@@ -54,7 +55,7 @@ def write_report(run: Calibration, guard: Guard, quote_prompts: bool = False) ->
 def _bundled_text(run: Calibration, guard: Guard) -> tuple[Replies, list[Sample]]:
     """Replies by mode, and text for contexts, from bundled prompts alone."""
     model, prompts, tokens = run.model, run.prompts.short, run.recipe.reply_tokens
-    modes = {mode: mix for mode, mix in guard.manifest.modes.items() if mode in ("on", "deactivate")}
+    modes = {mode: mix for mode, mix in guard.manifest.modes.items() if mode in SHOWN_MODES}
     answer = partial(holdout.replies_by_mode, model, guard.edits, modes, prompts, tokens)
     write = partial(write_corpus, model, prompts * 3, tokens, run.recipe.seed)
     return (
@@ -87,7 +88,7 @@ def _examples(
 ) -> list[tuple[str, dict[Mode, str]]]:
     """The first prompts whose plain reply loops, however the guard did on them."""
     looping = [item for item, reply in enumerate(replies["off"]) if ends_in_loop(model.decode(reply))]
-    shown: list[Mode] = [mode for mode in ("off", "on", "deactivate") if mode in replies]
+    shown = [mode for mode in SHOWN_MODES if mode in replies]
     return [
         (model.decode(prompts[item]), {mode: model.decode(replies[mode][item]) for mode in shown})
         for item in looping[:EXAMPLES]
