@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from duc_guard.guard.generate import GuardedModel
@@ -109,6 +110,13 @@ class Tiny:
         make_tokenizer().save_pretrained(folder)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         if family == "llava":
+            # vLLM knows the vision tower by the names in published checkpoints.
+            stored = load_file(folder / "model.safetensors")
+            renamed = {
+                name.replace("vision_tower.", "vision_tower.vision_model."): stored[name].clone()
+                for name in stored
+            }
+            save_file(renamed, folder / "model.safetensors")
             images = transformers.CLIPImageProcessor(size={"shortest_edge": 28}, crop_size=28)
             transformers.LlavaProcessor(images, tokenizer, patch_size=14).save_pretrained(folder)
         found = fingerprint(decoder_blocks(network, LAYERS)[-1], WIDTH)

@@ -62,15 +62,20 @@ class Driver:
         self._adjustments = compile_for_any_rows(controller.adjustments, decision)
 
     def admit(
-        self, slot: int, sampling_params: Any, prompt: Sequence[int], prompt_length: int, reply: Sequence[int]
+        self,
+        slot: int,
+        sampling_params: Any,
+        prompt: Sequence[int],
+        prompt_length: int,
+        judged: Sequence[int],
     ) -> None:
-        """Start a request, or resume it after `reply`. `prompt` is empty if it came as embeddings."""
+        """`judged` is a resumed reply but for its last token. `prompt` is empty if it came as embeddings."""
         self._recomputed.pop(slot, None)
         mix = self._served.mix(stamped_choice(sampling_params))
         if mix is None:
             prompt_length = _UNGUARDED
         else:
-            weights = self._controller.admit(slot, mix, prompt, reply[:-1], sampling_params.eos_token_id)
+            weights = self._controller.admit(slot, mix, prompt, judged, sampling_params.eos_token_id)
             if len(weights) and mix.edits_stream:
                 self._recomputed[slot] = weights
         if self._prompt_lengths[slot] != prompt_length:

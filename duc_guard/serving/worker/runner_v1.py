@@ -24,24 +24,27 @@ class _Slots:
             self._free.append(self._taken.pop(request_id))
             self._batch = []
 
-    def of(self, batch: list[str]) -> Any:
+    def of(self, batch: list[str], scheduled: Any) -> Any:
         if batch != self._batch:
-            self._slots = np.array([self._slot(request_id, batch) for request_id in batch])
+            self._slots = np.array([self._slot(request_id, batch, scheduled) for request_id in batch])
             self._batch = list(batch)
         return self._slots
 
-    def _slot(self, request_id: str, batch: list[str]) -> int:
+    def _slot(self, request_id: str, batch: list[str], scheduled: Any) -> int:
         if request_id not in self._taken:
             if not self._free:  # A preempted request is admitted afresh when it resumes.
                 self.release(next(other for other in self._taken if other not in batch))
             slot = self._taken[request_id] = self._free.pop()
             request = self._runner.requests[request_id]
+            # An early pipeline stage has not been sent the last token yet, so the scheduler's count decides.
+            known = scheduled.scheduled_cached_reqs
+            length = dict(zip(known.req_ids, known.num_output_tokens, strict=True)).get(request_id, 0)
             self._driver.admit(
                 slot,
                 request.sampling_params,
                 request.prompt_token_ids or [],
                 request.num_prompt_tokens,
-                request.output_token_ids,
+                request.output_token_ids[: max(length - 1, 0)],
             )
         return self._taken[request_id]
 
@@ -59,7 +62,7 @@ def attach(runner: Any, driver: Driver) -> None:
     def _(prepare: Any, scheduled: Any, counts: Any) -> Any:
         prepared = prepare(scheduled, counts)
         logits_rows, batch = prepared[0], runner.input_batch
-        in_batch = slots.of(batch.req_ids)
+        in_batch = slots.of(batch.req_ids, scheduled)
         driver.before_forward(
             Step(
                 slots=in_batch,

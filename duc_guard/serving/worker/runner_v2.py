@@ -11,8 +11,10 @@ def attach(runner: Any, driver: Driver) -> None:
     def _(add: Any, slot: int, request: Any) -> None:
         add(slot, request)
         # A resumed request comes with its reply so far as part of its prefill.
-        reply = request.prefill_token_ids[request.prompt_len :]
-        driver.admit(slot, request.sampling_params, request.prompt_token_ids or [], request.prompt_len, reply)
+        judged = request.prefill_token_ids[request.prompt_len : -1]
+        driver.admit(
+            slot, request.sampling_params, request.prompt_token_ids or [], request.prompt_len, judged
+        )
 
     @around(runner.model_state, "preprocess_state")  # Dummy batches do not come this way.
     def _(preprocess: Any, batch: Any, *args: Any, **kwargs: Any) -> None:
