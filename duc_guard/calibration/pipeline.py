@@ -203,7 +203,8 @@ class Calibration(Groundwork):
     def measure(self, edits: Sequence[Edit], modes: dict[Mode, Mix]) -> None:
         prompts, tokens = self.prompts.held_out, self.recipe.reply_tokens
         work = partial(holdout.replies_by_mode, self.model, edits, modes, prompts, tokens)
-        self.held_out_replies = self.stages.run("Measuring on new prompts", prompts, work, len(modes) + 1)
+        inputs = [prompts, {mode: mix.model_dump() for mode, mix in modes.items()}]
+        self.held_out_replies = self.stages.run("Measuring on new prompts", inputs, work, len(modes) + 1)
         self.measurements["held_out"] = {
             "reply_tokens": tokens,
             "modes": holdout.outcomes(self.model, self.held_out_replies),

@@ -14,13 +14,15 @@ from duc_guard.text.loops import ends_in_loop
 from duc_guard.text.repeats import repeated_pair_share
 
 CANDIDATES: dict[Mode, list[Mix]] = {
-    "on": [Mix(backstop=1), Mix(backstop=1, features=0.4), Mix(backstop=1, features=0.8)],
+    "on": [Mix(backstop=1, features=features) for features in (0, 0.2, 0.4)],
     "deactivate": [Mix(features=1.1), Mix(features=1.5)],
     "steer": [Mix(steering=1), Mix(steering=1.5)],
     "probe": [Mix(probe=1), Mix(probe=1.5)],
 }
 # A reworded loop shows in the pairs and junk in the loss, so neither passes for a rescue.
 PAIRS_WEIGHT, LOSS_WEIGHT = 0.6, 0.2
+NOISE = 0.02  # Of the cost, over a few dozen replies. One more looping reply exceeds it.
+UNFINISHED_WEIGHT = 0.15  # For chat models, whose lists otherwise run on with invented items.
 
 
 class Trial(TypedDict):
@@ -50,7 +52,8 @@ def try_mixes(
         pairs = fmean(repeated_pair_share(text, before) for text, before in zip(texts, begun, strict=True))
         losses = [loss for loss in new_text_losses(model, begun, texts) if loss is not None]
         loss = fmean(losses) if losses else 0.0
-        cost = loops + PAIRS_WEIGHT * pairs + LOSS_WEIGHT * loss
+        unfinished = fmean(model.is_chat and reply[-1] not in model.end_tokens for reply in own)
+        cost = loops + PAIRS_WEIGHT * pairs + LOSS_WEIGHT * loss + UNFINISHED_WEIGHT * unfinished
         trials.append(
             Trial(
                 mix=mix.model_dump(exclude_defaults=True),
@@ -67,6 +70,11 @@ def choose(trials: Sequence[Trial]) -> dict[Mode, Mix]:
     """The best candidate of each mode. A mode that does no better than no remedy is left out."""
     costs = {Mix.model_validate(trial["mix"]): trial["cost"] for trial in trials}
     best = {mode: min(mixes, key=costs.__getitem__) for mode, mixes in CANDIDATES.items()}
+    # Where the cost cannot tell them apart, `on` takes the candidate that repeats itself least.
+    pairs = {Mix.model_validate(trial["mix"]): trial["repeated_pairs"] for trial in trials}
+    best["on"] = min(
+        (mix for mix in CANDIDATES["on"] if costs[mix] <= costs[best["on"]] + NOISE), key=pairs.__getitem__
+    )
     return {mode: mix for mode, mix in best.items() if mode == "on" or costs[mix] < costs[Mix()]}
 
 

@@ -236,3 +236,9 @@ def test_the_servers_log_holds_no_text_and_no_traceback(server):
     post(server, "/v1/chat/completions")
     assert "apple barn" not in server.log.read_text()
     assert "Traceback" not in server.log.read_text()
+
+
+def test_a_seeded_reply_is_the_same_whether_or_not_its_prefill_is_chunked(server):
+    # The first request's prompt takes two steps; the second finds most of it in the prefix cache.
+    first, second = (complete(server, "on", words(700, 11), 12, temperature=1, seed=5) for _ in range(2))
+    assert first.choices[0].text == second.choices[0].text

@@ -51,6 +51,7 @@ class _Slots:
 
 def attach(runner: Any, driver: Driver) -> None:
     slots = _Slots(runner, driver)
+    withheld: dict[int, torch.Generator] = {}
 
     @around(runner, "_update_states")
     def _(update: Any, scheduled: Any) -> Any:
@@ -80,4 +81,16 @@ def attach(runner: Any, driver: Driver) -> None:
     @around(runner, "_sample")
     def _(sample: Any, logits: Any, *args: Any) -> Any:
         driver.before_sampling(logits)
+        # vLLM rewinds the generator of a seeded request whose prefill is unfinished, by a call that raises
+        # on a CPU and stops the engine. Keeping the generator out of this step has the same effect.
+        generators = runner.input_batch.generators
+        unfinished = np.flatnonzero(runner.discard_request_mask.np[: runner.input_batch.num_reqs]).tolist()
+        withheld.update({row: generators.pop(row) for row in unfinished if row in generators})
         return sample(logits, *args)
+
+    @around(runner, "_bookkeeping_sync")
+    def _(finish: Any, *args: Any, **kwargs: Any) -> Any:
+        result = finish(*args, **kwargs)
+        runner.input_batch.generators.update(withheld)
+        withheld.clear()
+        return result
