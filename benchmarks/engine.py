@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.paced_engine import PacedEngine
 from duc_guard.text.intervals import mean
 
-LEAD_IN = 40  # Steps until a held loop has opened the gate.
+LEAD_IN = 40  # Steps until a held loop has opened the gate, and a shut one is past its cheap start.
 
 
 class Workload(NamedTuple):
@@ -32,9 +32,9 @@ class Condition(NamedTuple):
 
 
 WORKLOADS = [
-    Workload("decode, batch 1", 1, 0, 16, 24, 4),
+    Workload("decode, batch 1", 1, 0, 16, 64, 2),
     Workload("decode, batch 64", 64, 0, 4, 20, 1),
-    Workload("decode, batch 64, 4,000 tokens", 64, 3968, 2, 8, 1),
+    Workload("decode, batch 64, 4,000 tokens", 64, 3968, 2, 6, 1),
     Workload("prefill, 4,000 tokens", 1, 0, 4000, 1, 2),
 ]
 CONDITIONS = [
@@ -53,7 +53,7 @@ def shared_prefix(workload):
 def compare(plain, other, workload, condition, rng):
     """Rows of [plain's seconds, the other's, its own code's], for first steps and for decoding steps."""
     first, decoding = [], []
-    lead_in = LEAD_IN * condition.looping
+    lead_in = LEAD_IN * (condition.mode == "on" and workload.tokens > 1)
     for _ in range(workload.repeats):
         prefix = shared_prefix(workload)
         prompts = [prefix + rng.choices(range(1000, 20000), k=workload.fresh) for _ in range(workload.batch)]

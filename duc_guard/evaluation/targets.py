@@ -8,6 +8,7 @@ from duc_guard.evaluation.measures import COPIES_IN_TIME, MEASURES, TOKENS_IN_TI
 from duc_guard.guard.manifest import Mix
 from duc_guard.text.intervals import Estimate, share
 
+FEWEST_PAIRS = 5  # A bootstrap of fewer gives an interval that is far too narrow.
 QUALITIES = (
     "ends_in_loop",
     "loop_tokens",
@@ -134,7 +135,11 @@ def _against_backstop(on: Row, backstop: Row, uses_features: bool) -> Target:
         least, most = sorted(measure.better * bound for bound in (change.low, change.high))
         if most < 0 or measure.better * change.value > 0:
             finding = (
-                "worse" if most < 0 else "better" if least > 0 and change.count > 1 else "ahead, within noise"
+                "worse"
+                if most < 0
+                else "better"
+                if least > 0 and change.count >= FEWEST_PAIRS
+                else "ahead, within noise"
             )
             findings[finding].append(f"{measure.heading.lower()} {shown(change, '+' + measure.style)}")
     behind = [

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from duc_guard.guard.gate import Gate, Verdict
-from duc_guard.guard.history import REACH, Rows, age_of_latest
+from duc_guard.guard.history import Rows
 from duc_guard.guard.vocabulary import SPELLINGS, STEMS, Kind
 
 WINDOW = 256
@@ -37,23 +37,23 @@ def penalties(gate: Gate, rows: Rows, verdict: Verdict) -> tuple[Tensor, Tensor]
     """Tokens and the logits that each loses at strength 1, as two [rows, candidates] tensors."""
     vocabulary = gate.vocabulary
     recent = gate.tokens.recent(rows, WINDOW + LONGEST_MATCH).long()
-    shapes = vocabulary.shapes[recent]
-    contexts = shapes[:, 1:].unfold(1, LONGEST_MATCH, 1)
-    differs = contexts != shapes[:, None, :LONGEST_MATCH]
-    match = age_of_latest(differs.flatten(0, 1)).view(-1, WINDOW)
+    shapes = vocabulary.shapes.take(recent)
+    match = torch.zeros_like(shapes[:, :WINDOW])
+    for age in reversed(range(LONGEST_MATCH)):
+        match = (match + 1) * (shapes[:, age + 1 : age + 1 + WINDOW] == shapes[:, age, None])
 
     # A loop longer than the window continues with the token that followed the phrase's last copy.
-    distant = gate.tokens.recent(rows, REACH).gather(1, (verdict.period[:, None] - 1).clamp(min=0))
+    distant = gate.tokens.at_age(rows, (verdict.period - 1).clamp(min=0))[:, None]
     said = torch.cat([recent[:, :WINDOW], distant], 1)
     match = torch.cat([match, LONGEST_MATCH * (verdict.period[:, None] > WINDOW)], 1)
 
-    kinds = vocabulary.kinds
-    letter, glued = kinds[said, Kind.LETTER], kinds[said, Kind.GLUED]
+    kinds = torch.embedding(vocabulary.kinds, said)
+    letter, glued = kinds[..., Kind.LETTER], kinds[..., Kind.GLUED]
     # Among words, only the choice of the next word is damped: spelling, numbering and syntax stay whole.
     syntax = ~letter & (letter[:, :WORD_NEAR].any(1, keepdim=True) | (match < LONGEST_MATCH))
     spared = verdict.wordy[:, None] & (syntax | (letter[:, :1] & glued))
     damped = ~spared & (said != vocabulary.blank)
     # Barred from a word, a model spells it in smaller pieces. Those begin other words too, so they lose less.
     presence = PRESENCE * (torch.arange(SPELLINGS + STEMS, device=said.device) < SPELLINGS)
-    loss = (presence + PER_MATCH * match[..., None]) * damped[..., None]
-    return vocabulary.spellings[said].flatten(1), loss.flatten(1)
+    loss = torch.addcmul((PER_MATCH * match * damped)[..., None], damped[..., None].float(), presence)
+    return torch.embedding(vocabulary.spellings, said).flatten(1), loss.flatten(1)

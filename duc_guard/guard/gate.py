@@ -13,13 +13,14 @@ import torch
 from torch import Tensor
 
 from duc_guard.guard.history import CHUNK, REACH, History, Rows, age_of_latest
-from duc_guard.guard.phrases import CONTEXT, WORDS_KEY, Phrases
+from duc_guard.guard.phrases import CONTEXT, WORDS_ALLOWANCE, WORDS_KEY, Phrases
 from duc_guard.guard.quotes import Quotes
 from duc_guard.guard.vocabulary import Vocabulary
 
 LEAD = 2  # The gate opens this many tokens before the third copy ends, in time to turn the fourth.
 SHUFFLED = 22  # Shuffled items seldom give a long third copy, so in prose this much of one is enough.
 QUOTE_SLACK = 2  # A prompt's copies are undercounted where its list counters grow a digit.
+LONGEST_CALM = WORDS_ALLOWANCE - 1  # No allowance is smaller.
 ECHO_WINDOW, ECHO_COUNT = 64, 48  # A mutating loop: nearly every token is one of a few words.
 
 HOLD, HOLD_PER_STRAIN, MAX_HOLD = 32, 8, 96  # Tokens that the gate stays open after it last saw the loop.
@@ -37,6 +38,7 @@ class Verdict(NamedTuple):
     reasoning: Tensor
     wordy: Tensor
     period: Tensor  # Distance to the last copy of the row's phrase, or 0.
+    calm: Tensor  # How many more tokens the gate is certain to stay shut for, whatever they are.
 
 
 class Gate:
@@ -87,7 +89,8 @@ class Gate:
 
         shuffled = phrase.prose & phrase.at_boundary & (third_copy >= SHUFFLED)
         stuck = (drought >= phrase.allowance) & (shuffled | (third_copy + LEAD >= drought // 2))
-        mutating = self._echoes.push(rows, phrase.echo & ~quoting, ECHO_WINDOW).sum(1) >= ECHO_COUNT
+        echoes = self._echoes.push(rows, phrase.echo & ~quoting, ECHO_WINDOW).sum(1)
+        mutating = echoes >= ECHO_COUNT
         reasoning, current_part = self._follow_reasoning(rows)
         alert = (self._loops.push(rows, (stuck & phrase.at_pause) | mutating, MEMORY) & current_part).any(1)
         looping = alert & (
@@ -104,6 +107,7 @@ class Gate:
             reasoning=reasoning,
             wordy=phrase.wordy,
             period=period * seen,
+            calm=(LONGEST_CALM - drought).minimum(ECHO_COUNT - 1 - echoes).clamp(min=0) * ~(alert | is_open),
         )
 
     def _follow_reasoning(self, rows: Rows) -> tuple[Tensor, Tensor | bool]:

@@ -39,6 +39,9 @@ class History:
         self._cells.index_put_((rows.cells,), values.to(self._cells.dtype))
         return self.recent(rows, count)
 
+    def at_age(self, rows: Rows, ages: Tensor) -> Tensor:
+        return self._cells[rows.cells[0] + ages]
+
     def recent(self, rows: Rows, count: int) -> Tensor:
         """[rows, count]: column `age` holds the value from `age` tokens before the row."""
         if torch.compiler.is_compiling():  # The compiler fuses a gather, but would copy a strided view.

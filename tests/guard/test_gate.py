@@ -7,7 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from duc_guard.guard.gate import MAX_HOLD, Gate, first_open, replay
+from duc_guard.guard.gate import LONGEST_CALM, MAX_HOLD, Gate, first_open, replay
 from duc_guard.guard.history import Rows
 from duc_guard.guard.screen import Screen, Watch
 from duc_guard.guard.vocabulary import Kind
@@ -204,3 +204,12 @@ def test_the_cheap_watch_agrees_with_the_gate(chat, screen, text, block):
     for start in range(0, len(reply), block):
         watch.extend(reply[start : start + block])
         assert watch.first_open == (expected if expected is not None and expected < start + block else None)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.one_of(texts, st.sampled_from(list(LOOPS.values()))))
+def test_the_gate_stays_shut_for_as_long_as_it_promises(chat, text):
+    verdict = replay(chat.vocabulary, [], chat.encode(text)[:400])
+    assert not verdict.level[:LONGEST_CALM].any()
+    for index, calm in enumerate(verdict.calm.tolist()):
+        assert not verdict.level[index + 1 : index + 1 + calm].any()

@@ -13,6 +13,7 @@ from duc_guard.guard.controller import Controller, Decision
 from duc_guard.guard.gate import Verdict, reach_for
 from duc_guard.guard.history import Rows
 from duc_guard.serving.served import Served, stamped_choice
+from duc_guard.serving.worker.backlog import Backlog
 from duc_guard.serving.worker.compiled import EXAMPLE_ROWS, MIN_ROWS, compile_for_any_rows
 from duc_guard.serving.worker.editors import Editor
 
@@ -44,6 +45,7 @@ class Driver:
         self._reply_starts = torch.full((slots,), _UNGUARDED, device=self.device)
         self._recomputed: dict[int, Tensor] = {}  # Weights of the rows that a resumed reply has behind it.
         self._pending: tuple[Decision, Tensor] | None = None
+        self._backlog = Backlog(slots, self._judge) if editor.reads_are_free else None
 
     @torch.inference_mode()
     def compile(self) -> None:
@@ -72,6 +74,8 @@ class Driver:
         """`judged` is a resumed reply but for its last token. `prompt` is empty if it came as embeddings."""
         self._recomputed.pop(slot, None)
         mix = self._served.mix(stamped_choice(sampling_params))
+        if self._backlog:
+            self._backlog.admit(slot, mix is not None, bool(mix and mix.gated and not judged))
         if mix is None:
             prompt_length = _UNGUARDED
         else:
@@ -88,13 +92,30 @@ class Driver:
         longest_reply = int((step.starts + step.counts - self._prompt_lengths[step.slots]).max())
         if longest_reply <= 0:
             return
+        reach, no_drafts = reach_for(longest_reply), len(step.logits_rows) == len(step.slots)
+        if self._backlog:
+            if no_drafts and self._backlog.defer(self._on_host(step), reach):
+                return
+            self._backlog.clear()
         rows, slots = _padded(step.logits_rows), _padded(step.logits_slots).long()
         indices = step.positions[rows] - self._reply_starts[slots]
-        decision = self._decide(slots, indices, step.tokens[rows].long(), reach_for(longest_reply))
+        decision = self._decide(slots, indices, step.tokens[rows].long(), reach)
+        if self._backlog and no_drafts:
+            self._backlog.note(decision, indices)
         self._pending = decision, step.logits_rows
         self._editor.write(rows, decision.weights)
         if self._recomputed:
             self._write_recomputed(step)
+
+    def _on_host(self, step: Step) -> NDArray[np.int64]:
+        rows = step.logits_rows.numpy()
+        indices = step.positions.numpy()[rows] - self._prompt_lengths[step.slots]
+        return np.array([step.slots, indices, step.tokens.numpy()[rows]], np.int64)
+
+    def _judge(self, slots: Tensor, indices: Tensor, tokens: Tensor, reach: int) -> Decision:
+        # Fresh tensors, like those that the compiled code was made for.
+        slots, indices, tokens = (_padded(part).clone() for part in (slots, indices, tokens))
+        return self._decide(slots, indices, tokens, reach)
 
     def _write_recomputed(self, step: Step) -> None:
         for request in np.flatnonzero(np.isin(step.slots, list(self._recomputed))):

@@ -88,7 +88,7 @@ class SparseEditor(Editor):
         self._edits: dict[int, list[Edit]] = {}
 
     def _site(self, layer: int, edits: list[Edit], summed: bool, dtype: torch.dtype) -> nn.Module:
-        self._edits[layer] = edits
+        self._edits[layer] = [edit.copy_to(self.weights.device, dtype) for edit in edits]
         return _SparseSite(layer, summed)
 
     def write(self, rows: Tensor, weights: Tensor) -> None:
@@ -102,10 +102,10 @@ class SparseEditor(Editor):
 
     def edit_(self, hidden: Tensor, residual: Tensor | None, layer: int) -> None:
         rows = self.weights[: hidden.shape[-2]].any(1).nonzero()[:, 0]
-        stream = hidden.index_select(-2, rows).float()
+        stream = hidden.index_select(-2, rows)
         if residual is not None:
             stream += residual.index_select(-2, rows)
-        hidden.index_add_(-2, rows, _change(self._edits[layer], stream, self.weights[rows]).to(hidden.dtype))
+        hidden.index_add_(-2, rows, _change(self._edits[layer], stream, self.weights[rows].to(hidden.dtype)))
 
 
 class _SparseSite(nn.Module):
