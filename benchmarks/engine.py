@@ -57,12 +57,13 @@ def compare(plain, other, workload, condition, rng):
     for _ in range(workload.repeats):
         prefix = shared_prefix(workload)
         prompts = [prefix + rng.choices(range(1000, 20000), k=workload.fresh) for _ in range(workload.batch)]
-        plain.begin(prompts, workload.tokens)
+        plain.begin(prompts, workload.tokens + lead_in)
         other.begin(prompts, workload.tokens + lead_in, condition.mode, condition.looping)
         for index in range(workload.tokens):
             times = {engine: engine.step() for engine in rng.sample([plain, other], 2)}
             (decoding if index else first).append([times[plain][0], *times[other]])
             for _ in range(0 if index else lead_in):
+                plain.step()
                 other.step()
         assert plain.step() is other.step() is None
     return np.array(first), np.array(decoding)
