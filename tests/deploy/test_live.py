@@ -44,8 +44,9 @@ def test_every_query_answers_and_the_hold_out_loops_more(tiny, tmp_path):
         assert loop_rate("on") < loop_rate("holdout") / 2
         for title, query in dashboard_queries(MODEL).items():
             assert any(math.isfinite(value) for _, value in monitor.query(query)), title
-        for name in rule_queries("record"):
-            monitor.wait_for(name, timeout=15)
+        for name, query in rule_queries("record").items():
+            if " offset " not in query:  # The baseline needs half an hour of history; promtool tests it.
+                monitor.wait_for(name, timeout=15)
         for name, query in rule_queries("alert").items():
             assert not monitor.query(query), name
         assert {rule["health"] for rule in monitor.rules().values()} == {"ok"}
