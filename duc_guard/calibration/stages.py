@@ -36,7 +36,7 @@ class Stages:
     def __init__(self, folder: Path, *root: Any) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds the user's prompts.
         self.folder = folder
-        self._key = _digest(version("duc-guard"), *root)
+        self._key = digest(version("duc-guard"), *root)
         self._console = Console(stderr=True, markup=False, highlight=False)
         self.seconds: dict[str, float] = {}
 
@@ -47,7 +47,7 @@ class Stages:
     def run(
         self, title: str, inputs: Any, work: Callable[[Advance], Result], total: int | None = None
     ) -> Result:
-        self._key = _digest(self._key, title, inputs)
+        self._key = digest(self._key, title, inputs)
         path = self.scratch("stage.safetensors")
         try:
             result, seconds = _load(path)
@@ -70,7 +70,7 @@ class Stages:
         self._console.print(f"  {message}", soft_wrap=True)
 
 
-def _digest(*parts: Any) -> str:
+def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 

@@ -1,6 +1,5 @@
 """Keeps every reply and loss as it is made, so that runs can be split, resumed and extended."""
 
-import hashlib
 import json
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
@@ -13,13 +12,10 @@ from rich.console import Console
 from rich.progress import track
 
 from duc_guard import guard
+from duc_guard.calibration.stages import digest
 from duc_guard.errors import UserError
 
 Item = TypeVar("Item")
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 @cache
