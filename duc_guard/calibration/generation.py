@@ -29,9 +29,7 @@ class Step:
 
 
 class Guide:
-    """Takes part in generation. The base class does nothing."""
-
-    leaves_prompts = True  # Rows with the same prompt can then share its forward pass.
+    """Takes part in generation, but never edits a prompt: equal prompts share one forward pass."""
 
     def attached(self) -> AbstractContextManager[Any]:
         return nullcontext()
@@ -142,7 +140,7 @@ def _run(
             guide.before_forward(step)
         new = slice(0 if step.first else -1, None)
         lengths = step.mask.cumsum(1)
-        shared = step.first and _one_prompt(step) and all(guide.leaves_prompts for guide in guides)
+        shared = step.first and _one_prompt(step)
         rows = slice(1 if shared else None)
         logits = model.network(
             input_ids=step.tokens[rows, new],

@@ -54,19 +54,18 @@ class Guarded(Guide):
 
 
 class Steered(Guide):
-    """Adds `vectors[i]` to reply `i`'s stream at `layer`, at its own tokens or also at the prompt's."""
+    """Adds `vectors[i]` to reply `i`'s stream at `layer`, at its own tokens only."""
 
-    def __init__(self, model: LanguageModel, layer: int, vectors: Tensor, prompt_too: bool = False) -> None:
+    def __init__(self, model: LanguageModel, layer: int, vectors: Tensor) -> None:
         self._blocks, self._layer = model.blocks, layer
-        self._vectors, self.leaves_prompts = vectors, not prompt_too
+        self._vectors = vectors
         self._added: Tensor | None = None
 
     def attached(self) -> AbstractContextManager[Any]:
         return on_stream(self._blocks, self._layer, self._steer)
 
     def before_forward(self, step: Step) -> None:
-        skipped = step.first and self.leaves_prompts
-        self._added = None if skipped else self._vectors[step.items.to(self._vectors.device), None]
+        self._added = None if step.first else self._vectors[step.items.to(self._vectors.device), None]
 
     def _steer(self, stream: Tensor) -> Tensor | None:
         return None if self._added is None else stream + self._added.to(stream)

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from duc_guard.guard.gate import replay
+from duc_guard.guard.gate import first_open
 from duc_guard.guard.vocabulary import Vocabulary
 from duc_guard.text.intervals import Estimate, share
 
@@ -29,15 +29,12 @@ def pieces(root: Path, suffix: str, tokenizer: Any, seed: int = 0) -> Iterator[t
             yield path, tokens[start : start + PIECE]
 
 
-def gate_opens(vocabulary: Vocabulary, piece: list[int]) -> bool:
-    return bool(replay(vocabulary, [], piece).level.any())
-
-
 def openings(root: Path, tokenizer: Any, vocabulary: Vocabulary, count: int) -> dict[str, Estimate]:
     """By kind of file, the share of up to `count` pieces on which the gate opens."""
     return {
         kind: share(
-            gate_opens(vocabulary, piece) for _, piece in islice(pieces(root, suffix, tokenizer), count)
+            first_open(vocabulary, [], piece) is not None
+            for _, piece in islice(pieces(root, suffix, tokenizer), count)
         )
         for kind, suffix in SUFFIXES.items()
     }
