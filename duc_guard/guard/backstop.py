@@ -14,23 +14,27 @@ PRESENCE = 1.5  # Logits lost by a word that the window holds.
 PER_MATCH = 2.0  # Logits lost for each token of the earlier passage that it would continue.
 LONGEST_MATCH = 6
 WORD_NEAR = 6  # Further from a word, repeated punctuation is a loop of its own, such as empty items.
+COOLING = 2.0  # With its favourite words damped, a model that samples would draw junk from a flat tail.
 END_BIAS = 1000.0  # Added, not set, so that a grammar's ban on ending stands.
+END_ON_A_COPY = -12.0  # A reply that stops there has not left its loop.
 
 
 class Adjustments(NamedTuple):
     tokens: Tensor  # [rows, candidates]
     loss: Tensor
-    end_tokens: Tensor  # [rows]
-    ending: Tensor
+    scale: Tensor  # [rows]
+    end_tokens: Tensor
+    end_bias: Tensor
 
     def rows(self, chosen: Tensor) -> "Adjustments":
         return Adjustments(*(part[chosen] for part in self))
 
     def apply_(self, logits: Tensor) -> None:
-        """Subtract each token's largest loss, in place and with no buffer the size of the vocabulary."""
+        """Subtract each token's largest loss, then scale: in place, with no vocabulary-sized buffer."""
         tokens = self.tokens.clamp(max=logits.shape[1] - 1)
         logits.scatter_reduce_(1, tokens, (logits.gather(1, tokens) - self.loss).to(logits.dtype), "amin")
-        logits.scatter_add_(1, self.end_tokens[:, None], (END_BIAS * self.ending[:, None]).to(logits.dtype))
+        logits.mul_(self.scale[:, None].to(logits.dtype))
+        logits.scatter_add_(1, self.end_tokens[:, None], self.end_bias[:, None].to(logits.dtype))
 
 
 def penalties(gate: Gate, rows: Rows, verdict: Verdict) -> tuple[Tensor, Tensor]:
@@ -43,7 +47,7 @@ def penalties(gate: Gate, rows: Rows, verdict: Verdict) -> tuple[Tensor, Tensor]
         match = (match + 1) * (shapes[:, age + 1 : age + 1 + WINDOW] == shapes[:, age, None])
 
     # A loop longer than the window continues with the token that followed the phrase's last copy.
-    distant = gate.tokens.at_age(rows, (verdict.period - 1).clamp(min=0))[:, None]
+    distant = gate.tokens.recent(rows, 1, (verdict.period - 1).clamp(min=0))
     said = torch.cat([recent[:, :WINDOW], distant], 1)
     match = torch.cat([match, LONGEST_MATCH * (verdict.period[:, None] > WINDOW)], 1)
 

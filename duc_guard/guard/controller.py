@@ -68,9 +68,15 @@ class Controller:
         end_tokens = self._end_tokens[rows.slots]
         if markers := self.gate.vocabulary.reasoning:
             end_tokens = end_tokens.masked_fill(verdict.reasoning, markers[1])
-        ending = verdict.ending & (decision.backstop > 0) & (end_tokens >= 0)
+        acts = decision.backstop > 0
+        on_a_copy = verdict.wordy & verdict.looping & ~verdict.reasoning
+        end_bias = torch.where(verdict.ending, backstop.END_BIAS, backstop.END_ON_A_COPY * on_a_copy)
         return backstop.Adjustments(
-            tokens, loss * decision.backstop[:, None], end_tokens.clamp(min=0), ending
+            tokens,
+            loss * decision.backstop[:, None],
+            scale=torch.where(acts, backstop.COOLING, 1.0),
+            end_tokens=end_tokens.clamp(min=0),
+            end_bias=end_bias * (acts & (end_tokens >= 0)),
         )
 
 

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from duc_guard.errors import UserError
 from duc_guard.guard.edit import TENSORS, Edit, Term
-from duc_guard.guard.manifest import FORMAT_VERSION, EditEntry, Manifest, Mix, ModelIdentity
+from duc_guard.guard.manifest import FORMAT_VERSION, GENTLE_BACKSTOP, EditEntry, Manifest, ModelIdentity
 
 MANIFEST, WEIGHTS, REPORT = "guard.json", "guard.safetensors", "report.html"
 SIZE_LIMITS = {MANIFEST: 16 * 2**20, WEIGHTS: 2 * 2**30}
@@ -32,7 +32,7 @@ class Guard:
     @classmethod
     def uncalibrated(cls, model: ModelIdentity) -> Self:
         """The gate and the backstop, which fit any model."""
-        return cls(Manifest(model=model, modes={"on": Mix(backstop=1), "backstop": Mix(backstop=1)}))
+        return cls(Manifest(model=model, modes={"on": GENTLE_BACKSTOP, "backstop": GENTLE_BACKSTOP}))
 
     @property
     def digest(self) -> str:

@@ -1,7 +1,5 @@
 """The gate: decides from a reply's tokens alone, row by row, whether it is looping.
 
-A *drought* is the stretch since the reply last said something new. A second copy of anything is a
-drought too, so the gate waits until the drought repeats itself: that is the third adjacent copy.
 Every stage reads only stored values of earlier rows, so any split of a reply into calls gives the
 same verdicts.
 """
@@ -12,14 +10,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from duc_guard.guard.droughts import Droughts
 from duc_guard.guard.history import CHUNK, REACH, History, Rows, age_of_latest
 from duc_guard.guard.phrases import CONTEXT, WORDS_ALLOWANCE, WORDS_KEY, Phrases
-from duc_guard.guard.quotes import Quotes
 from duc_guard.guard.vocabulary import Vocabulary
 
-LEAD = 2  # The gate opens this many tokens before the third copy ends, in time to turn the fourth.
-SHUFFLED = 22  # Shuffled items seldom give a long third copy, so in prose this much of one is enough.
-QUOTE_SLACK = 2  # A prompt's copies are undercounted where its list counters grow a digit.
 LONGEST_CALM = WORDS_ALLOWANCE - 1  # No allowance is smaller.
 ECHO_WINDOW, ECHO_COUNT = 64, 48  # A mutating loop: nearly every token is one of a few words.
 
@@ -40,33 +35,31 @@ class Verdict(NamedTuple):
     period: Tensor  # Distance to the last copy of the row's phrase, or 0.
     calm: Tensor  # How many more tokens the gate is certain to stay shut for, whatever they are.
 
+    def first_open(self) -> int | None:
+        opened = self.level.nonzero()
+        return int(opened[0]) if len(opened) else None
+
+    def ends_reply(self) -> bool:
+        """Whether the backstop, after the last row, forces the end of the reply."""
+        return bool(self.ending[-1] and not self.reasoning[-1])
+
 
 class Gate:
     def __init__(self, vocabulary: Vocabulary, slots: int) -> None:
         self.vocabulary = vocabulary
         self.device = device = vocabulary.kinds.device
         self._phrases = Phrases(vocabulary)
-        self._quotes = Quotes(vocabulary, slots)
+        self._droughts = Droughts(vocabulary, slots)
         self.tokens = History(slots, vocabulary.blank, torch.int32, device)
-        self._keys = History(slots, -1, torch.int32, device)
-        self._novel, self._shallow = (History(slots, True, torch.bool, device) for _ in range(2))
         self._echoes, self._loops, self._hits, self._reasoning = (
             History(slots, False, torch.bool, device) for _ in range(4)
         )
 
     def admit(self, slot: int, prompt: Sequence[int]) -> None:
         """Start a new reply in `slot`."""
-        for history in (
-            self.tokens,
-            self._keys,
-            self._novel,
-            self._shallow,
-            self._echoes,
-            self._loops,
-            self._hits,
-        ):
+        for history in (self.tokens, self._echoes, self._loops, self._hits):
             history.clear(slot)
-        self._quotes.admit(slot, prompt)
+        self._droughts.admit(slot, prompt)
         if markers := self.vocabulary.reasoning:
             # A chat template opens the block in the prompt's last few tokens.
             last = next((token for token in reversed(prompt[-WORDS_KEY:]) if token in markers), None)
@@ -77,37 +70,27 @@ class Gate:
         recent = self.tokens.push(rows, tokens.clamp(0, self.vocabulary.blank), CONTEXT + 2).long()
         phrase = self._phrases.read(recent)
 
-        key = phrase.key.int()
-        earlier = self._keys.push(rows, key.masked_fill(phrase.undecided, -1), reach)[:, 1:]
-        period = age_of_latest(earlier == key[:, None]) + 1
-        seen = period < reach
-        drought = age_of_latest(self._novel.push(rows, ~(seen | phrase.undecided), reach))
-        quoted_copies = self._quotes.copies(rows.slots, phrase.shape_key)
-        quoting = drought < (QUOTE_SLACK * period * quoted_copies).clamp(max=REACH)
-        deep = phrase.undecided | ((drought >= period) & ~quoting)
-        third_copy = age_of_latest(self._shallow.push(rows, ~deep, reach))
-
-        shuffled = phrase.prose & phrase.at_boundary & (third_copy >= SHUFFLED)
-        stuck = (drought >= phrase.allowance) & (shuffled | (third_copy + LEAD >= drought // 2))
-        echoes = self._echoes.push(rows, phrase.echo & ~quoting, ECHO_WINDOW).sum(1)
+        drought = self._droughts.follow(rows, phrase, reach)
+        stuck, seen = drought.stuck, drought.period > 0
+        echoes = self._echoes.push(rows, phrase.echo & ~drought.quoting, ECHO_WINDOW).sum(1)
         mutating = echoes >= ECHO_COUNT
         reasoning, current_part = self._follow_reasoning(rows)
         alert = (self._loops.push(rows, (stuck & phrase.at_pause) | mutating, MEMORY) & current_part).any(1)
-        looping = alert & (
-            stuck | mutating | (seen & (drought >= torch.where(phrase.prose, RELAPSE_IN_PROSE, RELAPSE)))
-        )
+        relapse = seen & (drought.length >= torch.where(phrase.prose, RELAPSE_IN_PROSE, RELAPSE))
+        looping = alert & (stuck | mutating | relapse)
         hits = self._hits.push(rows, looping, MEMORY) & current_part
 
         strain = hits.sum(1)
         is_open = age_of_latest(hits) < (HOLD + HOLD_PER_STRAIN * (strain - 1)).clamp(max=MAX_HOLD)
+        calm = (LONGEST_CALM - drought.length).minimum(ECHO_COUNT - 1 - echoes).clamp(min=0)
         return Verdict(
             level=is_open * (1 + (strain - 1) / STRAIN_PER_LEVEL).clamp(1, MAX_LEVEL),
             looping=looping,
             ending=is_open & (strain >= torch.where(phrase.at_boundary, END_AT_BOUNDARY, END_ANYWHERE)),
             reasoning=reasoning,
             wordy=phrase.wordy,
-            period=period * seen,
-            calm=(LONGEST_CALM - drought).minimum(ECHO_COUNT - 1 - echoes).clamp(min=0) * ~(alert | is_open),
+            period=drought.period,
+            calm=calm * ~(alert | is_open),
         )
 
     def _follow_reasoning(self, rows: Rows) -> tuple[Tensor, Tensor | bool]:
@@ -147,7 +130,4 @@ def replay(vocabulary: Vocabulary, prompt: Sequence[int], reply: Sequence[int]) 
 
 def first_open(vocabulary: Vocabulary, prompt: Sequence[int], reply: Sequence[int]) -> int | None:
     """The index of the first token of the reply at which the gate is open."""
-    if not reply:
-        return None
-    opened = replay(vocabulary, prompt, reply).level.nonzero()
-    return int(opened[0]) if len(opened) else None
+    return replay(vocabulary, prompt, reply).first_open() if reply else None

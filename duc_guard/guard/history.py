@@ -39,14 +39,12 @@ class History:
         self._cells.index_put_((rows.cells,), values.to(self._cells.dtype))
         return self.recent(rows, count)
 
-    def at_age(self, rows: Rows, ages: Tensor) -> Tensor:
-        return self._cells[rows.cells[0] + ages]
-
-    def recent(self, rows: Rows, count: int) -> Tensor:
-        """[rows, count]: column `age` holds the value from `age` tokens before the row."""
+    def recent(self, rows: Rows, count: int, skip: Tensor | None = None) -> Tensor:
+        """[rows, count]: column `age` holds the value from `skip + age` tokens before the row."""
+        first = rows.cells[0] if skip is None else rows.cells[0] + skip
         if torch.compiler.is_compiling():  # The compiler fuses a gather, but would copy a strided view.
-            return self._cells[rows.cells[0, :, None] + torch.arange(count, device=self._cells.device)]
-        return self._cells.unfold(0, count, 1).index_select(0, rows.cells[0])
+            return self._cells[first[:, None] + torch.arange(count, device=self._cells.device)]
+        return self._cells.unfold(0, count, 1).index_select(0, first)
 
 
 def age_of_latest(flags: Tensor) -> Tensor:

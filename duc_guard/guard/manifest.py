@@ -38,6 +38,9 @@ class Mix(Record):
         )
 
 
+GENTLE_BACKSTOP = Mix(backstop=0.4)  # It rises while a loop lasts; a harder start only makes worse text.
+
+
 class ModelIdentity(Record):
     name: str = Field(max_length=500)
     model_type: str = Field(max_length=100)

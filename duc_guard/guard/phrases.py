@@ -7,18 +7,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from duc_guard.guard.history import age_of_latest
 from duc_guard.guard.vocabulary import Kind, Vocabulary
 
 CONTEXT = 32  # Tokens that a key can depend on.
 WORDS_KEY = 8  # Key length among words. Numbers recur by chance, so their keys use the whole context.
 COUNTER_TOKENS = 6
 WORD_NEARBY = 24
+LIST_COMMAS, SHORT_LINES = 5, 8  # So many in the context make it a list, or a column of symbols.
 
 # Tokens of drought that the gate allows, by what the text is. Outside prose, the tokens cannot tell a
 # loop from wanted repetition, so the allowances are generous.
 WORDS_ALLOWANCE = 24  # prose, lists and blank lines
-CODE_ALLOWANCE = 72  # code, JSON, tables and other indented text
-EMPTY_ITEMS_ALLOWANCE = 96
+CODE_ALLOWANCE = 56  # code, JSON, tables and other indented text
+EMPTY_ITEMS_ALLOWANCE = 96  # bare counters, and short lines of symbols
 RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
 NUMBERS_ALLOWANCE = 384  # arrays and matrices
 
@@ -34,8 +36,9 @@ class Phrase(NamedTuple):
     prose: Tensor
     allowance: Tensor
     at_boundary: Tensor  # The token ends a line or a sentence.
+    item_length: Tensor  # Of the line, sentence or list item that the token ends, or 0.
     at_pause: Tensor  # It ends a clause or an item, or the text has none: a good place to turn.
-    echo: Tensor  # A word that the context already holds twice.
+    echo: Tensor  # A word that the context already holds three times.
 
 
 class Phrases:
@@ -60,22 +63,27 @@ class Phrases:
         after_text = before[Kind.LETTER] | before[Kind.NUMBER]
         wordy = (own[Kind.WORD] | (letter & ~after_text))[:, :WORD_NEARBY].any(1)
         continues = number | own[Kind.GLUED]  # as in `1.5` and `self.x`
-        after_counter = before[Kind.MARKER] & earlier[Kind.NUMBER] & ~continues
-        after_counter &= before[Kind.STOP] | starts_word
+        after_number = before[Kind.MARKER] & earlier[Kind.NUMBER]
+        after_counter = after_number & ~continues & (before[Kind.STOP] | starts_word)
+        # A number that ends a sentence and its line is no counter.
+        line_has_words = age_of_latest(letter) <= age_of_latest(before[Kind.NEWLINE])
+        result = line_has_words[:, None] & own[Kind.NEWLINE] & (own[Kind.STOP] | before[Kind.STOP])
         after_item = before[Kind.COMMA] & earlier[Kind.LETTER] & starts_word
         after_clause = before[Kind.NEWLINE] | (before[Kind.STOP] & ~continues) | after_item
-        cuts = after_counter | (wordy[:, None] & after_clause)
-        outside = (cuts.cumsum(1) > cuts) | (wordy[:, None] & self._far)
+        cuts = (after_counter | (wordy[:, None] & after_clause)) & ~(after_number & result)
+        symbols = ~(letter | number).any(1)
+        outside = (cuts.cumsum(1) > cuts) | ((wordy | symbols)[:, None] & self._far)
         shapes = self._vocabulary.shapes[recent[:, :CONTEXT]]
         meanings = torch.where(number, recent[:, :CONTEXT], shapes)
         key = ((meanings + 1) * self._multipliers).masked_fill(outside, 0).sum(1) % _MODULUS
 
-        numeric = number | (own[Kind.MARKER] & before[Kind.NUMBER])
+        numeric = number | (own[Kind.MARKER] & before[Kind.NUMBER] & ~result)
         space = own[Kind.SPACE]
         indented = space & before[Kind.SPACE] & ~own[Kind.NEWLINE]
         code = (own[Kind.CODE] | indented).sum(1) > 1
         blank_lines = space.all(1) & own[Kind.NEWLINE].any(1)
         empty_items = (space | numeric).all(1) & after_counter.any(1)
+        empty_items |= symbols & (own[Kind.NEWLINE].sum(1) >= SHORT_LINES)
         array = number.any(1) & (space | own[Kind.COMMA]).any(1)
         prose = wordy & ~code
         allowance = torch.where(array, NUMBERS_ALLOWANCE, RUN_ALLOWANCE)
@@ -84,7 +92,10 @@ class Phrases:
         )
         allowance = allowance.masked_fill(prose | blank_lines, WORDS_ALLOWANCE)
         boundary = own[Kind.NEWLINE] | (own[Kind.STOP] & before[Kind.LETTER])
-        pause = boundary | (own[Kind.COMMA] & before[Kind.LETTER])
+        comma = own[Kind.COMMA] & before[Kind.LETTER]
+        pause = boundary | comma
+        item_end = boundary | (comma & (comma.sum(1, keepdim=True) >= LIST_COMMAS))
+        ends_item = item_end[:, 0] & ~item_end[:, 1] & ~space[:, 1]
         return Phrase(
             key=key,
             shape_key=(shapes * self._multipliers)[:, :WORDS_KEY].sum(1) % _MODULUS,
@@ -93,8 +104,9 @@ class Phrases:
             prose=prose,
             allowance=allowance,
             at_boundary=boundary[:, 0],
+            item_length=ends_item * (age_of_latest(item_end[:, 1:]) + 1),
             at_pause=pause[:, 0] | ~pause.any(1),
-            echo=starts_word[:, 0] & ((shapes == shapes[:, :1]).sum(1) > 2),
+            echo=starts_word[:, 0] & ((shapes == shapes[:, :1]).sum(1) > 3),
         )
 
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 
-from duc_guard.guard.gate import ECHO_COUNT, ECHO_WINDOW, Gate
+from duc_guard.guard.gate import ECHO_COUNT, ECHO_WINDOW, Gate, Verdict, replay
 from duc_guard.guard.phrases import CONTEXT, WORDS_ALLOWANCE
 from duc_guard.guard.vocabulary import Kind, Vocabulary
 
@@ -44,17 +44,18 @@ class Watch:
         return len(self._reply)
 
     def extend(self, tokens: Sequence[int]) -> None:
-        if self.first_open is not None or not self._may_open(tokens):
+        if self.first_open is not None or not self.suspects(tokens):
             return
         if self._gate is None:
             self._gate = Gate(self._screen.vocabulary, slots=1)
             self._gate.admit(0, self._prompt)
-        opened = self._gate.feed(0, self._reply[self._judged :], self._judged).level.nonzero()
-        if len(opened):
-            self.first_open = self._judged + int(opened[0])
+        opened = self._gate.feed(0, self._reply[self._judged :], self._judged).first_open()
+        if opened is not None:
+            self.first_open = self._judged + opened
         self._judged = len(self._reply)
 
-    def _may_open(self, tokens: Sequence[int]) -> bool:
+    def suspects(self, tokens: Sequence[int]) -> bool:
+        """Takes `tokens` in, and says whether the gate might open on them."""
         screen, reply, blank = self._screen, self._reply, self._screen.vocabulary.blank
         suspect = False
         for index, raw in enumerate(tokens, len(reply)):
@@ -74,3 +75,12 @@ class Watch:
             mutating = len(self._echoes) == ECHO_COUNT and index - self._echoes[0] < ECHO_WINDOW
             suspect = suspect or mutating or index - self._last_new >= WORDS_ALLOWANCE
         return suspect
+
+
+def replay_if_opened(screen: Screen, prompt: Sequence[int], reply: Sequence[int]) -> Verdict | None:
+    """The verdicts that acted on a finished reply, or None if its gate stayed shut."""
+    judged = reply[:-1]  # The last token never enters the model.
+    if not Watch(screen, prompt).suspects(judged):
+        return None
+    verdict = replay(screen.vocabulary, prompt, judged)
+    return verdict if verdict.level.any() else None

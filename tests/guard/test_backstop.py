@@ -22,7 +22,14 @@ LIST = "".join(f"{number}. Apple pie\n" for number in range(1, 8))
 
 
 def test_a_shut_gate_changes_nothing(language):
-    assert not change(language, "1. Apple pie\n2. Apple pie\n3.").any()
+    logits = torch.randn(1, language.vocabulary.blank)
+    assert change(language, "1. Apple pie\n2. Apple pie\n3.", logits=logits.clone()).equal(logits[0])
+
+
+@pytest.mark.parametrize(("mix", "scale"), [(Mix(backstop=0.5), 2), (Mix(features=1), 1)])
+def test_the_backstop_cools_the_sampling(language, mix, scale):
+    logits = torch.ones(1, language.vocabulary.blank)
+    assert change(language, LIST + "8.", mix, logits=logits)[language.token(" pear")] == scale
 
 
 def test_the_next_copy_loses_most_in_every_spelling(language):
@@ -62,6 +69,11 @@ def test_a_loop_longer_than_the_window_is_damped(base):
 )
 def test_a_lasting_loop_is_ended_only_by_the_backstop(language, mix, end_token, ends):
     assert (change(language, "It is what it is.\n" * 20, mix, end_token)[END] > 100) == ends
+
+
+def test_a_reply_is_not_to_stop_on_a_copy_but_may_after_a_new_item(language):
+    assert change(language, LIST + "8. Apple pie")[END] < 0
+    assert change(language, LIST + "8. Plum tart")[END] == 0
 
 
 def test_a_grammars_ban_on_ending_stands(language):

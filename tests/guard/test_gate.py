@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from duc_guard.guard.gate import LONGEST_CALM, MAX_HOLD, Gate, first_open, replay
 from duc_guard.guard.history import Rows
-from duc_guard.guard.screen import Screen, Watch
+from duc_guard.guard.screen import Screen, Watch, replay_if_opened
 from duc_guard.guard.vocabulary import Kind
 
 FOODS = ["Leek", "Red onion", "Carrot", "Spinach", "Sweet potato", "Kale"]
@@ -17,6 +17,9 @@ STORY = (
     "The ferry left before dawn, carrying mail, two goats and a piano. Nobody aboard had slept. "
     "By noon the fog lifted over cliffs white with birds, and the captain, who disliked speeches, "
     "pointed at a harbour no chart had mentioned. They landed anyway. "
+)
+SONG = "".join(
+    f"{verse}.\nRow on, my friends, row on and on until the morning light.\n" for verse in STORY.split(". ")
 )
 SOURCE = "".join(
     f"def {name}(self, other):\n    if other is None:\n"
@@ -44,10 +47,12 @@ LOOPS = {
     "mutating": " ".join(rng.choice(["rows", "row", "Rows", "rowsA", "rows"]) for _ in range(200)),
     "blank lines": "The end." + "\n" * 1000,
     "empty items": numbered([""] * 60, "{}.{}\n"),
+    "code fences": "".join(rng.choice(["```\n\n", "```\n\n\n"]) for _ in range(60)),
     "engine fault": "!\u200b" * 300,
     "numbered item": numbered(["Pleased"] * 14),
     "bold numbered item": numbered(["Pleased"] * 14, "**{}.** {}\n"),
     "steps": numbered(["Stir the pot"] * 10, "Step {}: {}\n"),
+    "counter on its own line": numbered(["Pleased"] * 14, "{}.\n{}\n"),
     "bracketed counter": numbered(["Pleased"] * 14, "{}) {}\n"),
     "cycle": numbered(FOODS * 4),
     "shuffled cycle": numbered(rng.choice(FOODS) for _ in range(40)),
@@ -58,10 +63,10 @@ WANTED = {
     "second copy": STORY * 2,
     "second copy of code": SOURCE * 2,
     "second copy of a list": numbered(FOODS) * 2,
-    "chorus": "".join(
-        f"{verse}.\nRow on, my friends, row on and on until the morning light.\n"
-        for verse in STORY.split(". ")
-    ),
+    "chorus": SONG,
+    "second copy of a song": SONG * 2,
+    "like sentences": "We looked for the key in the long grass, and for the key in the long grass. " * 2,
+    "results in words": "".join(f"The count is {number}.\n" for number in range(60)),
     "json keys": json.dumps([{"sku": number} for number in range(200)]),
     "json records": json.dumps(
         [{"id": n, "kind": "box", "open": True, "tags": []} for n in range(60)], indent=2
@@ -70,6 +75,7 @@ WANTED = {
     "base64": base64.b64encode(b"RIFF" + bytes(300)).decode(),
     "dot leaders": "".join(f"{food} {'. ' * 45}{page}\n" for page, food in enumerate(FOODS)),
     "padding": "name" + " " * 120 + "value",
+    "blank table": "| Name | Day | Room |\n" + "| | | |\n" * 25,
     "blank form": numbered([""] * 15, "{}.{}\n"),
     "table rule": "| a | b |\n" + "|---" * 30 + "|\n",
     "counting": ", ".join(map(str, range(400))),
@@ -204,6 +210,8 @@ def test_the_cheap_watch_agrees_with_the_gate(chat, screen, text, block):
     for start in range(0, len(reply), block):
         watch.extend(reply[start : start + block])
         assert watch.first_open == (expected if expected is not None and expected < start + block else None)
+    verdict = replay_if_opened(screen, [], [*reply, 0])
+    assert (verdict and verdict.first_open()) == expected
 
 
 @settings(derandomize=True, deadline=None, max_examples=100)

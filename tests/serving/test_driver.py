@@ -35,7 +35,8 @@ def test_a_worker_that_samples_a_share_of_the_batch_damps_its_own_rows(tiny, edi
     whole, part = torch.zeros(3, VOCABULARY), torch.zeros(len(share), VOCABULARY)
     looping_driver(tiny, editor(8, torch.device("cpu"))).before_sampling(whole)
     looping_driver(tiny, editor(8, torch.device("cpu"))).before_sampling(part, torch.tensor(share))
-    assert whole.nonzero().tolist() == [[0, WORD_TOKENS.start], [2, WORD_TOKENS.start + 2]]
+    end, word = 0, WORD_TOKENS.start
+    assert whole.nonzero().tolist() == [[0, end], [0, word], [2, end], [2, word + 2]]
     assert torch.equal(part, whole[share])
 
 

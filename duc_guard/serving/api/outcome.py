@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from duc_guard.guard.gate import replay
-from duc_guard.guard.history import CHUNK
 from duc_guard.guard.options import Choice
-from duc_guard.guard.screen import Watch
+from duc_guard.guard.screen import replay_if_opened
 from duc_guard.serving.served import Served
 
 
@@ -34,25 +32,14 @@ class Outcome(NamedTuple):
 
 def outcome_of(served: Served, reply: Reply) -> Outcome:
     mode, mix = reply.choice.mode, served.mix(reply.choice)
-    judged = reply.tokens[:-1]  # The last token never enters the model.
-    first_open = _first_open(served, reply.prompt, judged)
     edited, ended, first_loop_tokens = 0, False, None
-    if first_open is not None:
-        verdict = replay(served.vocabulary, reply.prompt, judged)
-        is_open = verdict.level > 0
+    if verdict := replay_if_opened(served.screen, reply.prompt, reply.tokens):
+        is_open, first_open = verdict.level > 0, verdict.first_open()
         edited = int(is_open.sum())
-        forced = bool(verdict.ending[-1] and not verdict.reasoning[-1])
-        ended = forced and reply.finish_reason == "stop"
+        ended = verdict.ends_reply() and reply.finish_reason == "stop"
         first_opening = is_open[first_open:].cumprod(0)
         first_loop_tokens = int((verdict.looping[first_open:] * first_opening).nonzero()[-1]) + 1
     if mix is None:
         return Outcome(Note(mode), first_loop_tokens)
-    edited = edited if mix.gated else len(judged)
+    edited = edited if mix.gated else len(reply.tokens[:-1])
     return Outcome(Note(mode, edited > 0, edited, ended and mix.backstop > 0), first_loop_tokens)
-
-
-def _first_open(served: Served, prompt: Sequence[int], tokens: Sequence[int]) -> int | None:
-    watch = Watch(served.screen, prompt)
-    for start in range(0, len(tokens), CHUNK):
-        watch.extend(tokens[start : start + CHUNK])
-    return watch.first_open

@@ -26,19 +26,19 @@ class _Slots:
 
     def of(self, batch: list[str], scheduled: Any) -> Any:
         if batch != self._batch:
-            self._slots = np.array([self._slot(request_id, batch, scheduled) for request_id in batch])
+            # An early pipeline stage has not been sent the last token yet, so the scheduler's count decides.
+            known = scheduled.scheduled_cached_reqs
+            lengths = dict(zip(known.req_ids, known.num_output_tokens, strict=True))
+            self._slots = np.array([self._slot(each, batch, lengths.get(each, 0)) for each in batch])
             self._batch = list(batch)
         return self._slots
 
-    def _slot(self, request_id: str, batch: list[str], scheduled: Any) -> int:
+    def _slot(self, request_id: str, batch: list[str], length: int) -> int:
         if request_id not in self._taken:
             if not self._free:  # A preempted request is admitted afresh when it resumes.
                 self.release(next(other for other in self._taken if other not in batch))
             slot = self._taken[request_id] = self._free.pop()
             request = self._runner.requests[request_id]
-            # An early pipeline stage has not been sent the last token yet, so the scheduler's count decides.
-            known = scheduled.scheduled_cached_reqs
-            length = dict(zip(known.req_ids, known.num_output_tokens, strict=True)).get(request_id, 0)
             self._driver.admit(
                 slot,
                 request.sampling_params,
