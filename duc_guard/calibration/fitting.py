@@ -19,6 +19,7 @@ from duc_guard.calibration.guides import Guarded
 from duc_guard.calibration.model import LanguageModel, Tokens
 from duc_guard.calibration.recipe import Recipe
 from duc_guard.calibration.stages import Advance
+from duc_guard.guard.backstop import COOLING, END_ON_A_COPY
 from duc_guard.guard.controller import Controller, edit_strength
 from duc_guard.guard.edit import Edit
 from duc_guard.guard.history import CHUNK
@@ -31,8 +32,10 @@ TEACHER_TOKENS = 48  # The teacher's likeliest tokens are kept; all others share
 FLOOR = -9.0  # A token this unlikely is ruled out; pushing it lower earns nothing.
 WORD_SHARE = 0.6
 REVERSE_WEIGHT = 0.5
-END_ENCOURAGEMENT = 3.0  # Logits per gate level for a chat model's end token, at the end of a line.
-RATE = 0.03
+END_ENCOURAGEMENT = 3.0  # Logits per gate level for the end token, at the end of a new line.
+TEACHER_SHARPNESS = 1.5
+LOOP_WEIGHT = 4.0  # Of a row inside the loop. There are few, and they decide the escape.
+RATE = 0.06
 
 
 class Learner(Protocol):
@@ -53,6 +56,7 @@ class _Lesson:
     tokens: Tensor
     mask: Tensor  # Over the cached tokens and `tokens`.
     levels: Tensor
+    weights: Tensor  # Of the rows whose gate is open, as are the targets.
     target_tokens: Tensor
     target_log_probs: Tensor
 
@@ -128,16 +132,21 @@ def _lesson(model: LanguageModel, starts: Sequence[Sample], replies: Sequence[To
     )
     levels = torch.zeros_like(mask, dtype=torch.float32).index_put_((slots, offsets), decision.verdict.level)
 
-    lesson = _Lesson(cache, tokens, torch.cat([before_mask, mask], 1), levels, torch.empty(0), torch.empty(0))
+    is_open = decision.verdict.level > 0
+    weights = torch.where(decision.verdict.looping[is_open], LOOP_WEIGHT, 1.0)
+    whole_mask = torch.cat([before_mask, mask], 1)
+    lesson = _Lesson(cache, tokens, whole_mask, levels, weights, torch.empty(0), torch.empty(0))
     logits = lesson.logits(model)
     unedited = logits.log_softmax(1)
-    is_open = decision.verdict.level > 0
     controller.adjustments(decision).rows(is_open).apply_(logits)
+    logits /= COOLING
     _favour_words_(logits, unedited, model)
-    if model.is_chat and model.end_tokens:
+    if model.end_tokens:
         line_ends = model.vocabulary.kinds[logits.argmax(1).clamp(max=model.vocabulary.blank), Kind.NEWLINE]
-        logits[:, model.end_tokens[0]] += END_ENCOURAGEMENT * decision.verdict.level[is_open] * line_ends
-    teacher = logits.log_softmax(1)
+        welcome = END_ENCOURAGEMENT * decision.verdict.level[is_open] * line_ends
+        on_a_copy = decision.verdict.period[is_open] > 0
+        logits[:, model.end_tokens[0]] += torch.where(on_a_copy, END_ON_A_COPY / COOLING, welcome)
+    teacher = (TEACHER_SHARPNESS * logits).log_softmax(1)
     # The loop's own next token must be among them, or it could hide in the shared bucket.
     lesson.target_tokens = teacher.maximum(unedited).topk(TEACHER_TOKENS).indices
     lesson.target_log_probs = _with_remainder(teacher.gather(1, lesson.target_tokens).clamp(min=FLOOR))
@@ -168,4 +177,5 @@ def _divergence(lesson: _Lesson, logits: Tensor) -> Tensor:
     teacher = lesson.target_log_probs
     student = _with_remainder(logits.log_softmax(1).gather(1, lesson.target_tokens))
     gap = teacher - student
-    return (teacher.exp() * gap - REVERSE_WEIGHT * student.exp() * gap).sum(1).mean()
+    each = (teacher.exp() * gap - REVERSE_WEIGHT * student.exp() * gap).sum(1)
+    return (each * lesson.weights).sum() / lesson.weights.sum()

@@ -4,17 +4,18 @@ Each keeps its parameters in units where one learning rate suits them all.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TypedDict
 
 import torch
 from torch import Tensor
 
-from duc_guard.calibration.saes import Dictionary
 from duc_guard.guard.edit import NO_THRESHOLD, Edit, Term
 from duc_guard.guard.manifest import Mix
 
 SPARSITY = 0.02
 OFFSET_UNIT = 0.02  # Of a feature's largest activation.
+SALIENCY_DECAY = 0.99  # Per gradient, so that later steps count for more.
 MAP_UNIT = 0.15
 
 
@@ -25,6 +26,11 @@ def with_term(edit: Edit, term: Term, gains: Tensor | None = None, offsets: Tens
             table = getattr(edit, name)
             changed[name] = torch.cat([table[:term], row[None].to(table), table[term + 1 :]])
     return edit.with_tensors(**changed)
+
+
+def _note_saliency(saliency: Tensor, parameter: Tensor) -> None:
+    assert parameter.grad is not None
+    saliency.mul_(SALIENCY_DECAY).add_((parameter.detach() * parameter.grad).square())
 
 
 class FeatureLearner:
@@ -41,6 +47,12 @@ class FeatureLearner:
             (edit.offsets[term] / unit).requires_grad_()
             for edit, unit in zip(self._edits, self._units, strict=True)
         ]
+        # Per unit, an estimate of what the loss would rise by without it.
+        self.saliencies = [torch.zeros_like(unit) for unit in self._units]
+        for saliency, *own in zip(self.saliencies, self._gains, self._offsets, strict=True):
+            for parameter in own:
+                if parameter.requires_grad:
+                    parameter.register_post_accumulate_grad_hook(partial(_note_saliency, saliency))
 
     def parameters(self) -> list[Tensor]:
         return [tensor for tensor in (*self._gains, *self._offsets) if tensor.requires_grad]
@@ -53,11 +65,10 @@ class FeatureLearner:
         return torch.cat(self.parameters()).abs().mean().mul(SPARSITY)
 
 
-def most_useful(edit: Edit, dictionary: Dictionary, required: Sequence[int], count: int) -> Tensor:
-    """The repetition features, then those whose gain moves the stream most in loops."""
-    effect: Tensor = edit.gains[Term.FEATURES].abs() * dictionary["loop_mean"] * edit.decoder.norm(dim=1)
-    effect[list(required[: count // 4])] = torch.inf
-    return effect.argsort(descending=True, stable=True)[:count].sort().values
+def most_useful(saliency: Tensor, required: Tensor, count: int) -> Tensor:
+    """The positions of `count` units: those that are `required`, then the most salient."""
+    ranking = saliency.masked_fill(required, torch.inf).argsort(descending=True, stable=True)
+    return ranking[:count].sort().values
 
 
 class Subspace(TypedDict):
@@ -74,6 +85,7 @@ class ProbeLearner:
     """
 
     mix = Mix(probe=1)
+    saliencies: Sequence[Tensor] = ()
 
     def __init__(self, subspaces: Sequence[Subspace], device: torch.device) -> None:
         self._subspaces, self._device = subspaces, device

@@ -21,7 +21,7 @@ from duc_guard.calibration.stages import Advance
 from duc_guard.errors import UserError
 from duc_guard.guard.edit import Edit, Term
 from duc_guard.guard.folder import Guard
-from duc_guard.guard.manifest import Mix, Mode
+from duc_guard.guard.manifest import GENTLE_BACKSTOP, Mix, Mode
 
 PROBE_RANKS = (64, 128)
 PROBE_CANDIDATES = 4
@@ -46,7 +46,7 @@ class Calibration(Groundwork):
         self.dictionaries = dictionaries = [self.dictionary(activations, layer) for layer in layers]
         self.searches = searches = [self.find_features(dictionary) for dictionary in dictionaries]
 
-        modes: dict[Mode, Mix] = {"on": Mix(backstop=1), "backstop": Mix(backstop=1)}
+        modes: dict[Mode, Mix] = {"on": GENTLE_BACKSTOP, "backstop": GENTLE_BACKSTOP}
         if recipe.preset == "paper":
             kept = [torch.tensor(found["repetition_features"], dtype=torch.long) for found in searches]
             edits = [
@@ -82,11 +82,11 @@ class Calibration(Groundwork):
 
     def _fit(self, title: str, learner: Any, starts: Sequence[Sample], number: int, rounds: int) -> Any:
         """One cached round. The learning rate falls over the rounds."""
-        recipe = self.recipe
+        recipe, learnt = self.recipe, [*learner.parameters(), *learner.saliencies]
 
         def work(advance: Advance) -> dict[str, Any]:
             loss = fit_round(self.model, learner, starts, recipe, number, 1 - 0.8 * number / rounds, advance)
-            return {"loss": loss, "parameters": learner.parameters()}
+            return {"loss": loss, "learnt": learnt}
 
         initial = [round(float(parameter.detach().abs().sum()), 3) for parameter in learner.parameters()]
         settings = [
@@ -98,34 +98,43 @@ class Calibration(Groundwork):
             f"{title}, round {number + 1} of {rounds}", settings, work, recipe.round_replies * recipe.epochs
         )
         with torch.no_grad():
-            for parameter, value in zip(learner.parameters(), result["parameters"], strict=True):
-                parameter.copy_(value)
+            for tensor, value in zip(learnt, result["learnt"], strict=True):
+                tensor.copy_(value)
             self.stages.say(f"loss {result['loss']:.3f}")
             return [edit.copy_to("cpu", torch.float32) for edit in learner.edits()]
 
     def fit_features(
         self, dictionaries: Sequence[Dictionary], searches: Sequence[Search], starts: Sequence[Sample]
     ) -> tuple[list[Edit], list[torch.Tensor]]:
-        """The first round fits every feature, to show which to keep. The others fit those alone."""
-        recipe, device, title = self.recipe, self.model.device, "Fitting feature gains"
-        maxima = [dictionary["maximum"] for dictionary in dictionaries]
-        learner = FeatureLearner([each["edit"] for each in dictionaries], maxima, Term.FEATURES, device)
-        edits = self._fit(title, learner, starts, 0, recipe.rounds)
-        kept = self.choose_features(edits, dictionaries, searches)
-        edits = [edit.keep(units) for edit, units in zip(edits, kept, strict=True)]
-        maxima = [maximum[units] for maximum, units in zip(maxima, kept, strict=True)]
-        learner = FeatureLearner(edits, maxima, Term.FEATURES, device)
-        for number in range(1, recipe.rounds):
-            edits = self._fit(title, learner, starts, number, recipe.rounds)
+        """Every feature is fitted at first. Each round of the first half then drops the least useful."""
+        recipe, prunings = self.recipe, (self.recipe.rounds + 1) // 2
+        edits = [dictionary["edit"] for dictionary in dictionaries]
+        kept = [torch.arange(len(edit.decoder)) for edit in edits]
+        for number in range(recipe.rounds):
+            learner = self._learner(edits, dictionaries, kept, Term.FEATURES)
+            edits = self._fit("Fitting feature gains", learner, starts, number, recipe.rounds)
+            for index, found in enumerate(searches if number < prunings else ()):
+                width = len(kept[index])
+                count = round(width * (recipe.kept_features / width) ** (1 / (prunings - number)))
+                required = torch.tensor(found["repetition_features"][: recipe.kept_features // 4])
+                units = self.choose_units(
+                    learner.saliencies[index].cpu(), torch.isin(kept[index], required), count
+                )
+                edits[index], kept[index] = edits[index].keep(units), kept[index][units]
         return edits, kept
 
-    def choose_features(
-        self, edits: Sequence[Edit], dictionaries: Sequence[Dictionary], searches: Sequence[Search]
-    ) -> list[torch.Tensor]:
-        return [
-            most_useful(edit, dictionary, found["repetition_features"], self.recipe.kept_features)
-            for edit, dictionary, found in zip(edits, dictionaries, searches, strict=True)
-        ]
+    def choose_units(self, saliency: torch.Tensor, required: torch.Tensor, count: int) -> torch.Tensor:
+        return most_useful(saliency, required, count)
+
+    def _learner(
+        self,
+        edits: Sequence[Edit],
+        dictionaries: Sequence[Dictionary],
+        kept: Sequence[torch.Tensor],
+        term: Term,
+    ) -> FeatureLearner:
+        maxima = [dictionary["maximum"][units] for dictionary, units in zip(dictionaries, kept, strict=True)]
+        return FeatureLearner(edits, maxima, term, self.model.device)
 
     def fit_steering(
         self,
@@ -134,8 +143,13 @@ class Calibration(Groundwork):
         kept: Sequence[torch.Tensor],
         starts: Sequence[Sample],
     ) -> list[Edit]:
-        maxima = [dictionary["maximum"][units] for dictionary, units in zip(dictionaries, kept, strict=True)]
-        learner = FeatureLearner(edits, maxima, Term.STEERING, self.model.device)
+        """It starts as what the feature edit adds in the mean loop."""
+        means = [dictionary["loop_mean"][units] for dictionary, units in zip(dictionaries, kept, strict=True)]
+        edits = [
+            with_term(edit, Term.STEERING, offsets=(edit.offsets + edit.gains * mean)[Term.FEATURES])
+            for edit, mean in zip(edits, means, strict=True)
+        ]
+        learner = self._learner(edits, dictionaries, kept, Term.STEERING)
         for number in range(self.recipe.side_rounds):
             edits = self._fit("Fitting the steering vector", learner, starts, number, self.recipe.side_rounds)
         return edits

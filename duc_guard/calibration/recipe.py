@@ -41,7 +41,7 @@ class Recipe(BaseModel):
     steering_coefficient: PositiveFloat = 2.0  # The paper's λ.
     repeat_threshold: float = Field(default=0.4, gt=0, lt=1)  # The paper's ρ.
 
-    kept_features: PositiveInt = 384
+    kept_features: PositiveInt = 128
     rounds: PositiveInt = 3
     round_replies: int = Field(default=48, ge=4)
     rollout_tokens: int = Field(default=48, ge=8, le=128)
@@ -62,7 +62,7 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "held_out_prompts": 40,
         "sae_samples": 200_000,
         "screened_features": 48,
-        "kept_features": 512,
+        "kept_features": 96,
         "rounds": 8,
         "round_replies": 96,
         "side_rounds": 2,

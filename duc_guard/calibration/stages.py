@@ -5,7 +5,8 @@ import json
 import os
 import time
 from collections.abc import Callable
-from importlib.metadata import version
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,7 +37,7 @@ class Stages:
     def __init__(self, folder: Path, *root: Any) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds the user's prompts.
         self.folder = folder
-        self._key = digest(version("duc-guard"), *root)
+        self._key = digest(source_digest("text", "guard", "calibration"), *root)
         self._console = Console(stderr=True, markup=False, highlight=False)
         self.seconds: dict[str, float] = {}
 
@@ -72,6 +73,13 @@ class Stages:
 
 def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+@cache
+def source_digest(*packages: str) -> str:
+    """Changes with the code of these parts of duc-guard, so that no result outlives the code that made it."""
+    sources = [path for name in packages for path in files(f"duc_guard.{name}").iterdir()]
+    return digest(sorted(path.read_text(encoding="utf-8") for path in sources if path.name.endswith(".py")))
 
 
 def _save(path: Path, result: Any, seconds: float) -> None:

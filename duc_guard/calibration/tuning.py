@@ -9,14 +9,16 @@ from duc_guard.calibration.guides import Guarded
 from duc_guard.calibration.measures import new_text_losses
 from duc_guard.calibration.model import LanguageModel
 from duc_guard.guard.edit import Edit
-from duc_guard.guard.manifest import Mix, Mode
+from duc_guard.guard.manifest import GENTLE_BACKSTOP, Mix, Mode
 from duc_guard.text.loops import ends_in_loop
 from duc_guard.text.repeats import repeated_pair_share
 
+_BACKSTOPS = [GENTLE_BACKSTOP, Mix(backstop=1)]
 CANDIDATES: dict[Mode, list[Mix]] = {
-    "on": [Mix(backstop=1, features=features) for features in (0, 0.2, 0.4)],
-    "deactivate": [Mix(features=1.1), Mix(features=1.5)],
-    "steer": [Mix(steering=1), Mix(steering=1.5)],
+    "on": [*_BACKSTOPS, *(GENTLE_BACKSTOP.model_copy(update={"features": each}) for each in (0.4, 0.8))],
+    "backstop": _BACKSTOPS,
+    "deactivate": [Mix(features=1.3), Mix(features=1.7)],
+    "steer": [Mix(steering=1), Mix(steering=1.3)],
     "probe": [Mix(probe=1), Mix(probe=1.5)],
 }
 # A reworded loop shows in the pairs and junk in the loss, so neither passes for a rescue.
@@ -67,7 +69,7 @@ def try_mixes(
 
 
 def choose(trials: Sequence[Trial]) -> dict[Mode, Mix]:
-    """The best candidate of each mode. A mode that does no better than no remedy is left out."""
+    """The best candidate of each mode. An edit that does no better than no remedy is left out."""
     costs = {Mix.model_validate(trial["mix"]): trial["cost"] for trial in trials}
     best = {mode: min(mixes, key=costs.__getitem__) for mode, mixes in CANDIDATES.items()}
     # Where the cost cannot tell them apart, `on` takes the candidate that repeats itself least.
@@ -75,8 +77,8 @@ def choose(trials: Sequence[Trial]) -> dict[Mode, Mix]:
     best["on"] = min(
         (mix for mix in CANDIDATES["on"] if costs[mix] <= costs[best["on"]] + NOISE), key=pairs.__getitem__
     )
-    return {mode: mix for mode, mix in best.items() if mode == "on" or costs[mix] < costs[Mix()]}
+    return {mode: mix for mode, mix in best.items() if mix.backstop or costs[mix] < costs[Mix()]}
 
 
 def all_mixes() -> list[Mix]:
-    return [Mix(), *(mix for mixes in CANDIDATES.values() for mix in mixes)]
+    return [Mix(), *dict.fromkeys(mix for mixes in CANDIDATES.values() for mix in mixes)]

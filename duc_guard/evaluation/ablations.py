@@ -32,12 +32,9 @@ def plain_zeroing(guard: Guard) -> list[Edit]:
 class _RandomFeatures(Calibration):
     """Fits as many features drawn at random, and skips the stages that `deactivate` does not use."""
 
-    def choose_features(self, edits: Sequence[Edit], *found: Any) -> list[torch.Tensor]:
+    def choose_units(self, saliency: torch.Tensor, required: torch.Tensor, count: int) -> torch.Tensor:
         generator = torch.Generator().manual_seed(self.recipe.seed)
-        return [
-            torch.randperm(len(edit.decoder), generator=generator)[: len(chosen)].sort().values
-            for edit, chosen in zip(edits, super().choose_features(edits, *found), strict=True)
-        ]
+        return torch.randperm(len(saliency), generator=generator)[:count].sort().values
 
     def fit_steering(self, edits: list[Edit], *_: Any) -> list[Edit]:
         return edits

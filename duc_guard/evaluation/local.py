@@ -10,11 +10,11 @@ from torch import Tensor
 from duc_guard.calibration.generation import MAX_BATCH, Guide, Step, generate
 from duc_guard.calibration.guides import Guarded
 from duc_guard.calibration.model import LanguageModel, Tokens
+from duc_guard.calibration.stages import source_digest
 from duc_guard.evaluation.ablations import plain_zeroing
 from duc_guard.evaluation.cases import Case, Job, Reply
 from duc_guard.evaluation.conditions import GATED_DRY_STRENGTH, GUARD_MODES
 from duc_guard.evaluation.rivals import PENALTIES, GatedDry
-from duc_guard.evaluation.store import source_digest
 from duc_guard.guard.edit import Edit
 from duc_guard.guard.folder import Guard
 from duc_guard.guard.gate import replay
@@ -49,7 +49,7 @@ class Local:
     def key(self, name: str) -> Any:
         """What a condition's replies depend on, besides the job."""
         guard = self._guard.digest if name != "gated_dry" else None
-        return [self._identity, [guard, source_digest()] if name in self.remedies else None]
+        return [self._identity, [guard, source_digest("guard")] if name in self.remedies else None]
 
     def run(self, jobs: list[Job]) -> Iterator[tuple[Job, Reply]]:
         jobs = sorted(jobs, key=lambda job: (_length_class(job), len(job.case.prompt) + len(job.start)))
@@ -93,7 +93,7 @@ class Local:
         remedy = self.remedies.get(job.condition.name)
         if not (remedy and remedy.mix.backstop and len(tokens) > 1 and tokens[-1] in self._model.end_tokens):
             return False
-        return bool(replay(self._model.vocabulary, job.case.prompt, tokens[:-1]).ending[-1])
+        return replay(self._model.vocabulary, job.case.prompt, tokens[:-1]).ends_reply()
 
 
 def _length_class(job: Job) -> int:

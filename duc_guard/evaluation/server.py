@@ -13,10 +13,10 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from duc_guard.calibration.model import LanguageModel
+from duc_guard.calibration.stages import source_digest
 from duc_guard.errors import UserError
 from duc_guard.evaluation.cases import Job, Reply
 from duc_guard.evaluation.conditions import GUARD_MODES
-from duc_guard.evaluation.store import source_digest
 from duc_guard.guard.identity import identify
 from duc_guard.guard.manifest import ModelIdentity
 
@@ -46,7 +46,7 @@ class Server:
         self._served_name = served.id
 
     def key(self, name: str) -> Any:
-        return [self.model_name, [self.guard_digest, source_digest()] if name in GUARD_MODES else None]
+        return [self.model_name, [self.guard_digest, source_digest("guard")] if name in GUARD_MODES else None]
 
     def run(self, jobs: list[Job]) -> Iterator[tuple[Job, Reply]]:
         pool = ThreadPoolExecutor(self._concurrency)

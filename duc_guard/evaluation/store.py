@@ -4,25 +4,16 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import track
 
-from duc_guard import guard
 from duc_guard.calibration.stages import digest
 from duc_guard.errors import UserError
 
 Item = TypeVar("Item")
-
-
-@cache
-def source_digest() -> str:
-    """Changes with the code of the gate, the edit and the backstop."""
-    sources = sorted(Path(guard.__file__).parent.glob("*.py"))
-    return digest([path.read_text(encoding="utf-8") for path in sources])
 
 
 class Store:

@@ -60,10 +60,7 @@ def targets(rows: Sequence[Row], on_mix: Mix) -> Iterator[Target]:
         if "backstop" in named:
             yield _against_backstop(on, named["backstop"], bool(on_mix.features))
         if "gated_dry" in named:
-            yield _against_dry(on, named["gated_dry"], "escape_loss", 1.1, "loss is within 10% of")
-            yield _against_dry(
-                on, named["gated_dry"], "escape_pairs", 0.5, "repeated pairs are at most half of"
-            )
+            yield from _against_dry(on, named["gated_dry"])
     for name, least in (("deactivate", 0.8), ("steer", 0.25)):
         if name in named:
             yield _bounded(
@@ -155,12 +152,18 @@ def _against_backstop(on: Row, backstop: Row, uses_features: bool) -> Target:
     return Target(claim, "; ".join(parts) or "no advantage", bool(findings["better"]) and not behind)
 
 
-def _against_dry(on: Row, dry: Row, measure: str, most: float, relation: str) -> Target:
-    claim = f"After the gate opens, the {relation} gated DRY's"
-    if not (cases := on.values(measure, dry.values(measure))):
-        return Target(claim, "nothing to measure", None)
-    ours, theirs = on.estimate(measure, cases), dry.estimate(measure, cases)
-    style = MEASURES[measure].style
-    return Target(
-        claim, f"{shown(ours, style)}, against {shown(theirs, style)}", ours.value <= most * theirs.value
-    )
+def _against_dry(on: Row, dry: Row) -> Iterator[Target]:
+    # Where DRY stays in a numbered loop, its only new text is the counter, whose loss is nearly 0.
+    escaped = [case for case, loops in dry.values("ends_in_loop").items() if not loops]
+    for claim, measure, most, among in (
+        ("Where gated DRY escapes too, the loss is within 10% of its", "escape_loss", 1.1, escaped),
+        ("After the gate opens, repeated pairs are at most half of gated DRY's", "escape_pairs", 0.5, None),
+    ):
+        if not (cases := on.values(measure, dry.values(measure, among))):
+            yield Target(claim, "nothing to measure", None)
+            continue
+        ours, theirs = on.estimate(measure, cases), dry.estimate(measure, cases)
+        style = MEASURES[measure].style
+        yield Target(
+            claim, f"{shown(ours, style)}, against {shown(theirs, style)}", ours.value <= most * theirs.value
+        )

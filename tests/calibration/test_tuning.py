@@ -16,5 +16,5 @@ def test_an_edit_that_does_harm_is_not_exported():
             for mix in all_mixes()
         ]
     )
-    assert modes.keys() == {"on", "steer"}
+    assert modes.keys() == {"on", "backstop", "steer"}
     assert modes["on"] == Mix(backstop=1)

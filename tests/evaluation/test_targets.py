@@ -67,5 +67,11 @@ def test_features_must_clearly_beat_random_ones(removed, met):
     assert verdict("random features", *rows) is met
 
 
+@pytest.mark.parametrize(("loss", "met"), [(2.1, True), (2.3, False)])
+def test_loss_is_compared_where_dry_escapes(loss, met):
+    dry = row("gated_dry", ends_in_loop=flags(50), escape_loss=[0.1] * 50 + [2.0] * 50)
+    assert verdict("loss", row("on", ends_in_loop=flags(0), escape_loss=[loss] * 100), dry) is met
+
+
 def test_nothing_measured_is_neither_met_nor_missed():
     assert verdict("hold no loop", row("on", ends_in_loop=flags(0))) is None
