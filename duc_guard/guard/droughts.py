@@ -19,6 +19,7 @@ LONG = 64  # A shorter drought must be exact copies or whole items, since like p
 STALE_ITEMS, THIRD_ITEMS, THIRD_SHARE, MOVED_ITEMS = 4, 2, 0.25, 2  # What makes shuffled items a loop.
 ITEMS_WINDOW = 256
 QUOTE_SLACK = 2  # A prompt's copies are undercounted where its list counters grow a digit.
+QUOTE_WINDOW = 32  # A passage is a quotation if the prompt repeats half of this, not just some phrase in it.
 _UNDECIDED = -1
 
 
@@ -35,11 +36,12 @@ class Droughts:
         self._quotes = Quotes(vocabulary, slots)
         self._keys = History(slots, _UNDECIDED, torch.int32, device)
         self._novel, self._shallow = (History(slots, True, torch.bool, device) for _ in range(2))
+        self._quoted = History(slots, False, torch.bool, device)
         self._item_periods = History(slots, 0, torch.int32, device)  # Negative for a third copy.
         self._ages = torch.arange(ITEMS_WINDOW, device=device)
 
     def admit(self, slot: int, prompt: Sequence[int]) -> None:
-        for history in (self._keys, self._novel, self._shallow, self._item_periods):
+        for history in (self._keys, self._novel, self._shallow, self._quoted, self._item_periods):
             history.clear(slot)
         self._quotes.admit(slot, prompt)
 
@@ -51,14 +53,15 @@ class Droughts:
         length = age_of_latest(self._novel.push(rows, (period == 0) & ~phrase.undecided, reach))
         quoted_copies = self._quotes.copies(rows.slots, phrase.shape_key)
         quoting = length < (QUOTE_SLACK * distance * quoted_copies).clamp(max=REACH)
-        deep = phrase.undecided | ((length >= distance) & ~quoting)
+        quotation = quoting & (self._quoted.push(rows, quoting, QUOTE_WINDOW).sum(1) >= QUOTE_WINDOW // 2)
+        deep = phrase.undecided | ((length >= distance) & ~quotation)
         third_copy = age_of_latest(self._shallow.push(rows, ~deep, reach))
 
         exact = age_of_latest(self._differs(rows, period, LONG)).minimum(length)
         periodic = deep & (period > 0) & (exact >= phrase.allowance) & (exact // 2 + LEAD >= period)
         lasting = (length >= LONG) & (third_copy + LEAD >= length // 2)
         shuffled = self._shuffled(rows, phrase, period, length, third_copy)
-        stuck = (length >= phrase.allowance) & (periodic | lasting | shuffled)
+        stuck = (length >= phrase.allowance) & ~quoting & (periodic | lasting | shuffled)
         return Drought(length, period, quoting, stuck)
 
     def _differs(self, rows: Rows, distance: Tensor, count: int) -> Tensor:

@@ -118,6 +118,20 @@ def test_a_prompt_may_be_copied_but_not_overrun(language, passage):
     assert first_open(language.vocabulary, prompt, language.encode(passage * 3)) is not None
 
 
+def test_a_phrase_that_the_prompt_repeats_does_not_hide_a_loop_around_it(language):
+    phrase = "and so it was said by all of the old ones. "
+    prompt, reply = language.encode(phrase * 12), language.encode((STORY + phrase) * 4)
+    assert first_open(language.vocabulary, prompt, reply) is not None
+
+
+@pytest.mark.parametrize("copies", [3, 4, 7])
+@pytest.mark.parametrize("words", [3, 8, 13, 20, 40])
+def test_a_prompts_few_copies_may_be_copied(language, words, copies):
+    passage = (" ".join(STORY.split()[:words]) + ".\n") * copies
+    prompt = language.encode(f"Copy this:\n{passage}")
+    assert first_open(language.vocabulary, prompt, language.encode(passage)) is None
+
+
 def test_strength_rises_until_the_reply_is_ended(language):
     verdict = replay(language.vocabulary, [], language.encode("It is what it is. " * 30))
     assert (verdict.level.diff() >= 0).all()
