@@ -31,7 +31,7 @@ _MULTIPLIERS = [pow(48271, 7 * age + 3, _MODULUS) for age in range(CONTEXT)]
 class Phrase(NamedTuple):
     key: Tensor
     shape_key: Tensor  # Blind to numbers and spelling; for comparison with the prompt.
-    undecided: Tensor  # Part of a number that may turn out to be a list counter.
+    undecided: Tensor  # Part of what may turn out to be a list counter.
     wordy: Tensor
     prose: Tensor
     allowance: Tensor
@@ -63,14 +63,14 @@ class Phrases:
         after_text = before[Kind.LETTER] | before[Kind.NUMBER]
         wordy = (own[Kind.WORD] | (letter & ~after_text))[:, :WORD_NEARBY].any(1)
         continues = number | own[Kind.GLUED]  # as in `1.5` and `self.x`
-        after_number = before[Kind.MARKER] & earlier[Kind.NUMBER]
-        after_counter = after_number & ~continues & (before[Kind.STOP] | starts_word)
+        after_marker = before[Kind.MARKER] & (earlier[Kind.NUMBER] | earlier[Kind.INITIAL])
+        after_counter = after_marker & ~continues & (before[Kind.STOP] | starts_word)
         # A number that ends a sentence and its line is no counter.
         line_has_words = age_of_latest(letter) <= age_of_latest(before[Kind.NEWLINE])
         result = line_has_words[:, None] & own[Kind.NEWLINE] & (own[Kind.STOP] | before[Kind.STOP])
         after_item = before[Kind.COMMA] & earlier[Kind.LETTER] & starts_word
         after_clause = before[Kind.NEWLINE] | (before[Kind.STOP] & ~continues) | after_item
-        cuts = (after_counter | (wordy[:, None] & after_clause)) & ~(after_number & result)
+        cuts = (after_counter | (wordy[:, None] & after_clause)) & ~(after_marker & result)
         symbols = ~(letter | number).any(1)
         outside = (cuts.cumsum(1) > cuts) | ((wordy | symbols)[:, None] & self._far)
         shapes = self._vocabulary.shapes[recent[:, :CONTEXT]]
@@ -78,6 +78,7 @@ class Phrases:
         key = ((meanings + 1) * self._multipliers).masked_fill(outside, 0).sum(1) % _MODULUS
 
         numeric = number | (own[Kind.MARKER] & before[Kind.NUMBER] & ~result)
+        lettering = (own[Kind.MARKER] & ~result & before[Kind.INITIAL] & earlier[Kind.NEWLINE])[:, 0]
         space = own[Kind.SPACE]
         indented = space & before[Kind.SPACE] & ~own[Kind.NEWLINE]
         code = (own[Kind.CODE] | indented).sum(1) > 1
@@ -97,9 +98,9 @@ class Phrases:
         item_end = boundary | (comma & (comma.sum(1, keepdim=True) >= LIST_COMMAS))
         ends_item = item_end[:, 0] & ~item_end[:, 1] & ~space[:, 1]
         return Phrase(
-            key=key,
+            key=key.masked_fill(own[Kind.INITIAL][:, 0] & cuts[:, 0], 0),  # Any letter may count a list.
             shape_key=(shapes * self._multipliers)[:, :WORDS_KEY].sum(1) % _MODULUS,
-            undecided=numeric[:, 0] & ~numeric[:, :COUNTER_TOKENS].all(1),
+            undecided=lettering | (numeric[:, 0] & ~numeric[:, :COUNTER_TOKENS].all(1)),
             wordy=wordy,
             prose=prose,
             allowance=allowance,

@@ -14,7 +14,7 @@ class Screen:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         kinds = vocabulary.kinds.unbind(1)
-        self.judged: list[bool] = (~(kinds[Kind.NUMBER] | kinds[Kind.MARKER])).tolist()
+        self.judged: list[bool] = (~(kinds[Kind.NUMBER] | kinds[Kind.MARKER] | kinds[Kind.INITIAL])).tolist()
         self.may_cut: list[bool] = (
             kinds[Kind.NEWLINE] | kinds[Kind.STOP] | kinds[Kind.MARKER] | kinds[Kind.COMMA]
         ).tolist()

@@ -27,6 +27,7 @@ class Kind:
     WORD = 7  # letters that read as language wherever they stand, unlike base64's
     SPACE = 8
     CODE = 9
+    INITIAL = 10  # can be a list's letter
 
 
 _PATTERNS = {
@@ -40,6 +41,7 @@ _PATTERNS = {
     Kind.WORD: regex.compile(r"\W+\p{L}|.*[^\P{L}\x00-\x7f]|[A-Z]?(?!(.)\1\1)[a-z]{3}"),
     Kind.SPACE: regex.compile(r"\s+$"),
     Kind.CODE: regex.compile(r"(?s).*([{}\[\]=_<>|\\]|[\"']:|\n[ \t]{2}|\(\))"),
+    Kind.INITIAL: regex.compile(r" ?[A-Za-z]$"),
 }
 
 

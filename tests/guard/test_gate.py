@@ -1,6 +1,7 @@
 import base64
 import json
 import random
+import string
 
 import pytest
 import torch
@@ -54,6 +55,8 @@ LOOPS = {
     "steps": numbered(["Stir the pot"] * 10, "Step {}: {}\n"),
     "counter on its own line": numbered(["Pleased"] * 14, "{}.\n{}\n"),
     "bracketed counter": numbered(["Pleased"] * 14, "{}) {}\n"),
+    "lettered item": "".join(f"{letter}) A girl sits on a bench.\n" for letter in "abcdefgh"),
+    "lettered with dots": "".join(f"{letter}. A girl sits on a bench.\n" for letter in "ABCDEFGH"),
     "cycle": numbered(FOODS * 4),
     "shuffled cycle": numbered(rng.choice(FOODS) for _ in range(40)),
     "comma list": ", ".join(rng.choice(FOODS).lower() for _ in range(80)),
@@ -76,6 +79,7 @@ WANTED = {
     "dot leaders": "".join(f"{food} {'. ' * 45}{page}\n" for page, food in enumerate(FOODS)),
     "padding": "name" + " " * 120 + "value",
     "blank table": "| Name | Day | Room |\n" + "| | | |\n" * 25,
+    "alphabet": "".join(f"{letter}{mark}\n" for mark in ("", ".", ")") for letter in string.ascii_uppercase),
     "blank form": numbered([""] * 15, "{}.{}\n"),
     "table rule": "| a | b |\n" + "|---" * 30 + "|\n",
     "counting": ", ".join(map(str, range(400))),
@@ -172,6 +176,8 @@ fragments = st.sampled_from(
         "\n",
         "1",
         "2",
+        "a",
+        "b)",
         ". ",
         " ",
         "{",
