@@ -3,6 +3,7 @@
 import httpx
 import pytest
 
+from duc_guard.guard.manifest import GENTLE_BACKSTOP
 from tests.support.servers import PLAIN, SMALL, serving
 from tests.support.tiny import words
 
@@ -35,7 +36,8 @@ def test_default_traffic_is_split_and_counted_across_servers(server, tiny):
     choices = [complete(server).json()["choices"][0] for _ in range(30)]
     for label, mode in (("holdout", "off"), ("on", "backstop")):
         texts = [choice["text"] for choice in choices if choice["duc_guard"]["mode"] == label]
-        assert set(texts) == {tiny.tokenizer.decode(tiny.reference(words(10, 2), 50, duc_guard=mode)[0])}
+        expected = tiny.reference(words(10, 2), 50, duc_guard=mode, duc_strength=GENTLE_BACKSTOP.backstop)
+        assert set(texts) == {tiny.tokenizer.decode(expected[0])}
         assert server.metric("ducguard_replies_total", mode=label) == len(texts)
         assert server.metric("ducguard_loops_seen_total", mode=label) == len(texts)
 
