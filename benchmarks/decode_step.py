@@ -28,7 +28,7 @@ CONTEXT, PROBE_RANK, MIX = 256, 64, Mix(features=1, backstop=1)
 
 
 def word_vocabulary(size):
-    kinds = torch.zeros((size + 1, Kind.CODE + 1), dtype=torch.bool)
+    kinds = torch.zeros((size + 1, Kind.COUNT), dtype=torch.bool)
     kinds[:, [Kind.LETTER, Kind.WORD]] = True
     tokens = torch.arange(size + 1)
     return Vocabulary(kinds, tokens, tokens[:, None].repeat(1, SPELLINGS + STEMS), None)

@@ -28,6 +28,7 @@ class Kind:
     SPACE = 8
     CODE = 9
     INITIAL = 10  # can be a list's letter
+    COUNT = 11
 
 
 _PATTERNS = {
@@ -114,7 +115,7 @@ def _padded(tokens: list[int], length: int, filler: int) -> list[int]:
 
 
 def _kinds(text: str, piece: str) -> list[bool]:
-    kinds = [bool(_PATTERNS[kind].match(text)) for kind in range(len(_PATTERNS))]
+    kinds = [bool(_PATTERNS[kind].match(text)) for kind in range(Kind.COUNT)]
     if text.lstrip(" ").startswith("\ufffd"):
         kinds[Kind.GLUED] = piece.startswith(_TRAILING_BYTES)
         kinds[Kind.LETTER] = kinds[Kind.WORD] = piece.removeprefix("Ġ").startswith(_LETTER_LEADS)
