@@ -21,7 +21,7 @@ from duc_guard.calibration.stages import Advance
 from duc_guard.errors import UserError
 from duc_guard.guard.edit import Edit, Term
 from duc_guard.guard.folder import Guard
-from duc_guard.guard.manifest import GENTLE_BACKSTOP, Mix, Mode
+from duc_guard.guard.manifest import Mix, Mode
 
 PROBE_RANKS = (64, 128)
 PROBE_CANDIDATES = 4
@@ -46,7 +46,7 @@ class Calibration(Groundwork):
         self.dictionaries = dictionaries = [self.dictionary(activations, layer) for layer in layers]
         self.searches = searches = [self.find_features(dictionary) for dictionary in dictionaries]
 
-        modes: dict[Mode, Mix] = {"on": GENTLE_BACKSTOP, "backstop": GENTLE_BACKSTOP}
+        modes = Guard.uncalibrated(self.model.identity).manifest.modes
         if recipe.preset == "paper":
             kept = [torch.tensor(found["repetition_features"], dtype=torch.long) for found in searches]
             edits = [

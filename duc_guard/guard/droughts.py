@@ -58,7 +58,7 @@ class Droughts:
         third_copy = age_of_latest(self._shallow.push(rows, ~deep, reach))
 
         exact = age_of_latest(self._differs(rows, period, LONG)).minimum(length)
-        periodic = deep & (period > 0) & (exact >= phrase.allowance) & (exact // 2 + LEAD >= period)
+        periodic = (period > 0) & (exact >= phrase.allowance) & (exact // 2 + LEAD >= period)
         lasting = (length >= LONG) & (third_copy + LEAD >= length // 2)
         shuffled = self._shuffled(rows, phrase, period, length, third_copy)
         stuck = (length >= phrase.allowance) & ~quoting & (periodic | lasting | shuffled)
