@@ -21,6 +21,7 @@ _LINE_COUNTER = re.compile(
 )
 _INLINE_COUNTER = re.compile(r" \(?(\d{1,4})(?:[.)] (?=\S)|: (?=[A-Z])|[.):]? ?\Z)")
 _INLINE_COUNTERS_NEEDED = 4
+_HEADING_WORD = re.compile(r"[.!?] [A-Z][a-z]{1,11}\Z")  # as in "Stir. Step 2: Stir."
 
 
 class Skeleton:
@@ -71,6 +72,7 @@ def _counters(text: str) -> list[tuple[int, int]]:
         cut_off = match.end() > len(text) and str(expected).startswith(match[1])
         if (
             number == expected
+            or (match[0].endswith(": ") and _HEADING_WORD.search(text, max(0, start - 15), start - 1))
             or cut_off
             or text[max(0, start - 2) : start].strip() in ("", ":", ",", ";", ".")
         ):

@@ -53,6 +53,10 @@ LOOPS = {
     "circled numbers": ("".join(f"{n} Night sky\n" for n in "①②③④⑤⑥"), "near-copy"),
     "identifier": ("totalPrice" + "PerItem" * 9, "exact"),
     "steps in a line": ("".join(f"Step {n}: Stir the pot well. " for n in range(1, 9)), "numbered"),
+    "steps after a sentence": (
+        "Go. " + "".join(f"Step {n}: Stir the pot well. " for n in range(4, 9)),
+        "numbered",
+    ),
     "one step": ("".join(f"Step {n}: Stir the pot.\n" for n in range(1, 6)), "numbered"),
     "ordered cycle": (numbered(VEGETABLES * 3), "numbered"),
     "shuffled cycle": (numbered(shuffled(VEGETABLES, 4)), "cycle"),
