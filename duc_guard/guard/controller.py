@@ -69,7 +69,7 @@ class Controller:
         if markers := self.gate.vocabulary.reasoning:
             end_tokens = end_tokens.masked_fill(verdict.reasoning, markers[1])
         acts = decision.backstop > 0
-        on_a_copy = verdict.wordy & verdict.looping & ~verdict.reasoning
+        on_a_copy = verdict.on_a_copy & ~verdict.reasoning
         end_bias = torch.where(verdict.ending, backstop.END_BIAS, backstop.END_ON_A_COPY * on_a_copy)
         return backstop.Adjustments(
             tokens,

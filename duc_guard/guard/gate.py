@@ -10,9 +10,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from duc_guard.guard.context import CONTEXT
 from duc_guard.guard.droughts import Droughts
 from duc_guard.guard.history import CHUNK, REACH, History, Rows, age_of_latest
-from duc_guard.guard.phrases import CONTEXT, WORDS_ALLOWANCE, WORDS_KEY, Phrases
+from duc_guard.guard.phrases import WORDS_ALLOWANCE, WORDS_KEY, Phrases
 from duc_guard.guard.vocabulary import Vocabulary
 
 LONGEST_CALM = WORDS_ALLOWANCE - 1  # No allowance is smaller.
@@ -29,6 +30,7 @@ END_AT_BOUNDARY, END_ANYWHERE = 24, 56  # Strain at which the reply is ended.
 class Verdict(NamedTuple):
     level: Tensor  # 0 while shut; from 1 upwards the longer the loop lasts.
     looping: Tensor
+    on_a_copy: Tensor  # Nothing but separators has followed a loop of words.
     ending: Tensor
     reasoning: Tensor
     wordy: Tensor
@@ -72,20 +74,24 @@ class Gate:
 
         drought = self._droughts.follow(rows, phrase, reach)
         stuck, seen = drought.stuck, drought.period > 0
-        echoes = self._echoes.push(rows, phrase.echo & ~drought.quoting, ECHO_WINDOW).sum(1)
-        mutating = echoes >= ECHO_COUNT
+        echo = phrase.echo & ~drought.prompted
+        echoes = self._echoes.push(rows, echo, ECHO_WINDOW).sum(1)
+        mutating = echo & (echoes >= ECHO_COUNT)
         reasoning, current_part = self._follow_reasoning(rows)
-        alert = (self._loops.push(rows, (stuck & phrase.at_pause) | mutating, MEMORY) & current_part).any(1)
+        # A sentence can turn anywhere, but a list item or a line of code would be misspelt.
+        can_turn = phrase.at_pause | (drought.third_copy_whole & phrase.prose & ~phrase.short_items)
+        alert = (self._loops.push(rows, (stuck & can_turn) | mutating, MEMORY) & current_part).any(1)
         relapse = seen & (drought.length >= torch.where(phrase.prose, RELAPSE_IN_PROSE, RELAPSE))
         looping = alert & (stuck | mutating | relapse)
         hits = self._hits.push(rows, looping, MEMORY) & current_part
 
-        strain = hits.sum(1)
-        is_open = age_of_latest(hits) < (HOLD + HOLD_PER_STRAIN * (strain - 1)).clamp(max=MAX_HOLD)
+        strain, since_hit = hits.sum(1), age_of_latest(hits)
+        is_open = since_hit < (HOLD + HOLD_PER_STRAIN * (strain - 1)).clamp(max=MAX_HOLD)
         calm = (LONGEST_CALM - drought.length).minimum(ECHO_COUNT - 1 - echoes).clamp(min=0)
         return Verdict(
             level=is_open * (1 + (strain - 1) / STRAIN_PER_LEVEL).clamp(1, MAX_LEVEL),
             looping=looping,
+            on_a_copy=phrase.wordy & (since_hit <= phrase.trailing_separators),
             ending=is_open & (strain >= torch.where(phrase.at_boundary, END_AT_BOUNDARY, END_ANYWHERE)),
             reasoning=reasoning,
             wordy=phrase.wordy,

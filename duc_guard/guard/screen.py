@@ -3,8 +3,9 @@
 from collections import deque
 from collections.abc import Sequence
 
+from duc_guard.guard.context import CONTEXT
 from duc_guard.guard.gate import ECHO_COUNT, ECHO_WINDOW, Gate, Verdict, replay
-from duc_guard.guard.phrases import CONTEXT, WORDS_ALLOWANCE
+from duc_guard.guard.phrases import WORDS_ALLOWANCE
 from duc_guard.guard.vocabulary import Kind, Vocabulary
 
 
@@ -14,9 +15,10 @@ class Screen:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         kinds = vocabulary.kinds.unbind(1)
-        self.judged: list[bool] = (~(kinds[Kind.NUMBER] | kinds[Kind.MARKER] | kinds[Kind.INITIAL])).tolist()
+        marks = kinds[Kind.MARKER] | kinds[Kind.SEPARATOR]
+        self.judged: list[bool] = (~(marks | kinds[Kind.NUMBER] | kinds[Kind.INITIAL])).tolist()
         self.may_cut: list[bool] = (
-            kinds[Kind.NEWLINE] | kinds[Kind.STOP] | kinds[Kind.MARKER] | kinds[Kind.COMMA]
+            marks | kinds[Kind.NEWLINE] | kinds[Kind.STOP] | kinds[Kind.COMMA]
         ).tolist()
         self.starts_word: list[bool] = (kinds[Kind.LETTER] & ~kinds[Kind.GLUED]).tolist()
         self.shapes: list[int] = vocabulary.shapes.tolist()

@@ -28,7 +28,10 @@ class Kind:
     SPACE = 8
     CODE = 9
     INITIAL = 10  # can be a list's letter
-    COUNT = 11
+    SEPARATOR = 11  # can stand between two sentences
+    COLON = 12
+    HUNDREDS = 13  # three digits or more
+    COUNT = 14
 
 
 _PATTERNS = {
@@ -38,11 +41,14 @@ _PATTERNS = {
     Kind.NEWLINE: regex.compile(r"(?s).*\n"),
     Kind.STOP: regex.compile(r"[\"”')]*[.!?。！？][\s\"”')*]*$"),
     Kind.MARKER: regex.compile(r"[.:、．][\s*]*$|\)$"),
-    Kind.COMMA: regex.compile(r"[,;，、；]$"),
+    Kind.COMMA: regex.compile(r"[\"']?[,;，、；]$"),
     Kind.WORD: regex.compile(r"\W+\p{L}|.*[^\P{L}\x00-\x7f]|[A-Z]?(?!(.)\1\1)[a-z]{3}"),
     Kind.SPACE: regex.compile(r"\s+$"),
     Kind.CODE: regex.compile(r"(?s).*([{}\[\]=_<>|\\]|[\"']:|\n[ \t]{2}|\(\))"),
     Kind.INITIAL: regex.compile(r" ?[A-Za-z]$"),
+    Kind.SEPARATOR: regex.compile(r"[\s\"“”*•.!?。！？-]+$"),
+    Kind.COLON: regex.compile(r"[:：][\s*]*$"),
+    Kind.HUNDREDS: regex.compile(r"\s*\d{3,}$"),
 }
 
 

@@ -73,6 +73,8 @@ def test_a_lasting_loop_is_ended_only_by_the_backstop(language, mix, end_token, 
 
 def test_a_reply_is_not_to_stop_on_a_copy_but_may_after_a_new_item(language):
     assert change(language, LIST + "8. Apple pie")[END] < 0
+    assert change(language, "It is" + " blue" * 40 + '."\n')[END] < 0
+    assert change(language, '{"it": "is' + " blue" * 80 + '"}')[END] == 0
     assert change(language, LIST + "8. Plum tart")[END] == 0
 
 

@@ -57,6 +57,9 @@ LOOPS = {
     "bracketed counter": numbered(["Pleased"] * 14, "{}) {}\n"),
     "lettered item": "".join(f"{letter}) A girl sits on a bench.\n" for letter in "abcdefgh"),
     "lettered with dots": "".join(f"{letter}. A girl sits on a bench.\n" for letter in "ABCDEFGH"),
+    "headed copies": numbered([STORY] * 5, "Example {}:\n{}\n\n"),
+    "bare headings": numbered([""] * 120, "Day {}:{}\n"),
+    "long counters": "".join(f"{number}. Pleased\n" for number in range(995, 1015)),
     "cycle": numbered(FOODS * 4),
     "shuffled cycle": numbered(rng.choice(FOODS) for _ in range(40)),
     "comma list": ", ".join(rng.choice(FOODS).lower() for _ in range(80)),
@@ -70,6 +73,7 @@ WANTED = {
     "second copy of a song": SONG * 2,
     "like sentences": "We looked for the key in the long grass, and for the key in the long grass. " * 2,
     "results in words": "".join(f"The count is {number}.\n" for number in range(60)),
+    "years": " ".join(f"The cup was won again in {year}." for year in range(1950, 1990)),
     "json keys": json.dumps([{"sku": number} for number in range(200)]),
     "json records": json.dumps(
         [{"id": n, "kind": "box", "open": True, "tags": []} for n in range(60)], indent=2
@@ -81,6 +85,8 @@ WANTED = {
     "blank table": "| Name | Day | Room |\n" + "| | | |\n" * 25,
     "alphabet": "".join(f"{letter}{mark}\n" for mark in ("", ".", ")") for letter in string.ascii_uppercase),
     "blank form": numbered([""] * 15, "{}.{}\n"),
+    "month planner": numbered([""] * 31, "Day {}:{}\n"),
+    "numbered alphabet": numbered(string.ascii_uppercase),
     "table rule": "| a | b |\n" + "|---" * 30 + "|\n",
     "counting": ", ".join(map(str, range(400))),
     "counting by lines": "\n".join(map(str, range(400))),
@@ -136,6 +142,32 @@ def test_a_prompts_few_copies_may_be_copied(language, words, copies):
     assert first_open(language.vocabulary, prompt, language.encode(passage)) is None
 
 
+@pytest.mark.parametrize("separators", [(" ", "\n\n"), ('"\n\n"', " "), (" \xa0", " \xa0"), ("\n- ", "\n")])
+def test_opens_as_the_third_copy_ends_whatever_separates_the_copies(language, separators):
+    sentence = "We had not slept on the ferry since the fog came down over the harbour."
+    copies = language.encode("".join(sentence + each for each in separators) + sentence)
+    opened = first_open(language.vocabulary, [], copies + language.encode(" " + sentence))
+    assert abs(opened - len(copies)) <= 3
+
+
+@pytest.mark.parametrize("listed", ["{}. {}\n", "- {1}\n", "Review {}: {}\n"])
+@pytest.mark.parametrize(
+    "answered", ["{}. {}\n", "- {1}\n", "{1}, ", "{}. Sentiment: **{}**\n", '  "{1}",\n']
+)
+def test_each_item_that_the_prompt_lists_may_get_a_label(language, listed, answered):
+    prompt = language.encode("Label these:\n" + numbered(STORY.split()[:30], listed))
+    labels = random.Random(0).choices(["Positive", "Negative", "Neutral"], (6, 3, 1), k=120)
+    reply, overrun = (language.encode(numbered(labels[:count], answered)) for count in (30, 120))
+    assert first_open(language.vocabulary, [], reply) is not None
+    assert first_open(language.vocabulary, prompt, reply) is None
+    assert first_open(language.vocabulary, prompt, overrun) is not None
+
+
+def test_a_list_in_the_prompt_does_not_hide_a_loop_of_prose(language):
+    prompt, reply = language.encode("Rules:\n" + numbered(STORY.split())), language.encode(STORY * 4)
+    assert first_open(language.vocabulary, prompt, reply) == first_open(language.vocabulary, [], reply) > 0
+
+
 def test_strength_rises_until_the_reply_is_ended(language):
     verdict = replay(language.vocabulary, [], language.encode("It is what it is. " * 30))
     assert (verdict.level.diff() >= 0).all()
@@ -181,6 +213,9 @@ fragments = st.sampled_from(
         ". ",
         " ",
         "{",
+        '"',
+        "-",
+        "3:",
         "请",
         " rows",
         "</think>",

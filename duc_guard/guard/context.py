@@ -1,0 +1,83 @@
+"""Finds the counters, sentences and list items among the tokens before a row, from their kinds alone."""
+
+from torch import Tensor
+
+from duc_guard.guard.history import age_of_latest
+from duc_guard.guard.vocabulary import Kind
+
+CONTEXT = 32  # Tokens that a row's phrase can depend on.
+COUNTER_TOKENS = 6
+LINE_START = 8  # A counter of three digits or more ends this close to the start of its line.
+WORD_NEARBY = 24
+LIST_COMMAS, LIST_LINES = 5, 3  # So many in the context make it a list.
+
+
+class Context:
+    """Flags are [rows] for the text as a whole or the newest token, and otherwise [rows, CONTEXT]."""
+
+    def __init__(self, kinds: Tensor) -> None:
+        """`kinds` is [rows, CONTEXT + 2, kinds], newest first."""
+        own, before, earlier = (kinds[:, age : age + CONTEXT].unbind(2) for age in range(3))
+        self.own, self._before, self._earlier = own, before, earlier
+        letter, number, newline = own[Kind.LETTER], own[Kind.NUMBER], own[Kind.NEWLINE]
+        self.starts_word = letter & ~own[Kind.GLUED]
+        self._continues = number | own[Kind.GLUED]  # as in `1.5` and `self.x`
+
+        after_text = before[Kind.LETTER] | before[Kind.NUMBER]
+        self.wordy = (own[Kind.WORD] | (letter & ~after_text))[:, :WORD_NEARBY].any(1)
+        self.symbols = ~(letter | number).any(1)
+        in_margin = before[Kind.NEWLINE] | (before[Kind.SPACE] & earlier[Kind.SPACE])
+        indented = own[Kind.SPACE] & ~newline & in_margin
+        self.prose = self.wordy & ((own[Kind.CODE] | indented).sum(1) <= 1)
+
+        # A number that ends a sentence and its line is a result, and no counter.
+        line_has_words = age_of_latest(letter) <= age_of_latest(before[Kind.NEWLINE])
+        result = line_has_words[:, None] & newline & (own[Kind.STOP] | before[Kind.STOP])
+        self._marker = own[Kind.MARKER] & ~result
+        self._after_marker = before[Kind.MARKER] & (earlier[Kind.NUMBER] | earlier[Kind.INITIAL])
+        self._after_result = self._after_marker & result
+        self.after_counter = self._after_marker & ~self._continues & (before[Kind.STOP] | self.starts_word)
+        self.numeric = number | (self._marker & before[Kind.NUMBER])
+        self.ends_heading = newline & (
+            (own[Kind.COLON] & before[Kind.NUMBER]) | (before[Kind.COLON] & earlier[Kind.NUMBER])
+        )
+
+        self.boundary = newline | (own[Kind.STOP] & before[Kind.LETTER])
+        self._comma = own[Kind.COMMA] & before[Kind.LETTER]
+        self._comma_list = self._comma.sum(1) >= LIST_COMMAS
+
+    def cuts(self) -> Tensor:
+        """The tokens that begin a line, a sentence or a list item."""
+        own, before, earlier = self.own, self._before, self._earlier
+        after_item = before[Kind.COMMA] & earlier[Kind.LETTER] & self.starts_word
+        after_clause = before[Kind.NEWLINE] | (before[Kind.STOP] & ~self._continues) | after_item
+        after_opener = before[Kind.SEPARATOR] & earlier[Kind.SEPARATOR] & own[Kind.LETTER]
+        among_words = (self.wordy[:, None] & after_clause) | (self.prose[:, None] & after_opener)
+        return (self.after_counter | among_words) & ~self._after_result
+
+    def in_counter(self) -> Tensor:
+        """Whether the token is part of what may turn out to be a list counter."""
+        own = self.own
+        large = own[Kind.HUNDREDS][:, 1:3].any(1) | own[Kind.NUMBER][:, 1:4].all(1)
+        ends_sentence = own[Kind.STOP][:, 0] & large & ~own[Kind.NEWLINE][:, 1:LINE_START].any(1)
+        lettering = (self._marker & self._before[Kind.INITIAL] & self._earlier[Kind.NEWLINE])[:, 0]
+        return lettering | (self.numeric[:, 0] & ~self.numeric[:, :COUNTER_TOKENS].all(1) & ~ends_sentence)
+
+    def between_sentences(self) -> Tensor:
+        """Whether the token only adds to what separates two sentences of prose, or ends a heading."""
+        adds = self.own[Kind.SEPARATOR] & self._before[Kind.SEPARATOR] & ~self._after_result
+        return self.prose & (adds | self.ends_heading)[:, 0]
+
+    def item_length(self) -> Tensor:
+        """Of the line, sentence or list item that the token ends, or 0."""
+        ends = self.boundary | (self._comma & self._comma_list[:, None])
+        return (ends[:, 0] & ~ends[:, 1] & ~self.own[Kind.SPACE][:, 1]) * (age_of_latest(ends[:, 1:]) + 1)
+
+    def short_items(self) -> Tensor:
+        lines = (self.own[Kind.NEWLINE] & ~self._before[Kind.SPACE]).sum(1)
+        return self._comma_list | (lines >= LIST_LINES)
+
+    def at_pause(self) -> Tensor:
+        """Whether the token ends a clause or an item, or the text has none: a good place to turn."""
+        pause = self.boundary | self._comma | (self.prose[:, None] & self.own[Kind.STOP])
+        return pause[:, 0] | ~pause.any(1)
