@@ -57,7 +57,7 @@ def compare(plain, other, workload, condition, rng):
     for _ in range(workload.repeats):
         prefix = shared_prefix(workload)
         prompts = [prefix + rng.choices(range(1000, 20000), k=workload.fresh) for _ in range(workload.batch)]
-        plain.begin(prompts, workload.tokens + lead_in)
+        plain.begin(prompts, workload.tokens + lead_in, looping=condition.looping)
         other.begin(prompts, workload.tokens + lead_in, condition.mode, condition.looping)
         for index in range(workload.tokens):
             times = {engine: engine.step() for engine in rng.sample([plain, other], 2)}

@@ -138,13 +138,13 @@ def _lesson(model: LanguageModel, starts: Sequence[Sample], replies: Sequence[To
     lesson = _Lesson(cache, tokens, whole_mask, levels, weights, torch.empty(0), torch.empty(0))
     logits = lesson.logits(model)
     unedited = logits.log_softmax(1)
-    controller.adjustments(decision).rows(is_open).apply_(logits)
-    logits /= COOLING
+    served = controller.adjustments(decision).rows(is_open)
+    served._replace(scale=torch.ones_like(served.scale)).apply_(logits)
     _favour_words_(logits, unedited, model)
     if model.end_tokens:
         line_ends = model.vocabulary.kinds[logits.argmax(1).clamp(max=model.vocabulary.blank), Kind.NEWLINE]
         welcome = END_ENCOURAGEMENT * decision.verdict.level[is_open] * line_ends
-        on_a_copy = decision.verdict.period[is_open] > 0
+        on_a_copy = (decision.verdict.on_a_copy | (decision.verdict.period > 0))[is_open]
         logits[:, model.end_tokens[0]] += torch.where(on_a_copy, END_ON_A_COPY / COOLING, welcome)
     teacher = (TEACHER_SHARPNESS * logits).log_softmax(1)
     # The loop's own next token must be among them, or it could hide in the shared bucket.

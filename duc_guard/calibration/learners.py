@@ -50,9 +50,8 @@ class FeatureLearner:
         # Per unit, an estimate of what the loss would rise by without it.
         self.saliencies = [torch.zeros_like(unit) for unit in self._units]
         for saliency, *own in zip(self.saliencies, self._gains, self._offsets, strict=True):
-            for parameter in own:
-                if parameter.requires_grad:
-                    parameter.register_post_accumulate_grad_hook(partial(_note_saliency, saliency))
+            for parameter in own if term == Term.FEATURES else ():  # Steering keeps the features' units.
+                parameter.register_post_accumulate_grad_hook(partial(_note_saliency, saliency))
 
     def parameters(self) -> list[Tensor]:
         return [tensor for tensor in (*self._gains, *self._offsets) if tensor.requires_grad]

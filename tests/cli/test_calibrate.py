@@ -81,6 +81,7 @@ def test_a_third_model_calibrates_and_serves(tmp_path):
                 temperature=0,
                 extra_body={"vllm_xargs": {"duc_guard": mode}},
             )
-        off, on = (server.metric("ducguard_loop_tokens_total", mode=mode) for mode in ("off", "on"))
-        assert 0 < on < off * 0.6  # Its usual loop is blank lines, which have an allowance of 56 tokens.
+        off, on = (server.metric("ducguard_looped_replies_total", mode=mode) for mode in ("off", "on"))
+        assert off >= 3
+        assert on <= off / 2
         assert server.metric("ducguard_edited_tokens_total", mode="deactivate") > 0
