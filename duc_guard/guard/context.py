@@ -38,9 +38,6 @@ class Context:
         self._after_result = self._after_marker & result
         self.after_counter = self._after_marker & ~self._continues & (before[Kind.STOP] | self.starts_word)
         self.numeric = number | (self._marker & before[Kind.NUMBER])
-        self.ends_heading = newline & (
-            (own[Kind.COLON] & before[Kind.NUMBER]) | (before[Kind.COLON] & earlier[Kind.NUMBER])
-        )
 
         self.boundary = newline | (own[Kind.STOP] & before[Kind.LETTER])
         self._comma = own[Kind.COMMA] & before[Kind.LETTER]
@@ -64,9 +61,11 @@ class Context:
         return lettering | (self.numeric[:, 0] & ~self.numeric[:, :COUNTER_TOKENS].all(1) & ~ends_sentence)
 
     def between_sentences(self) -> Tensor:
-        """Whether the token only adds to what separates two sentences of prose, or ends a heading."""
+        """Whether the token only adds to what separates two sentences of prose, or ends `Example 5:`."""
         adds = self.own[Kind.SEPARATOR] & self._before[Kind.SEPARATOR] & ~self._after_result
-        return self.prose & (adds | self.ends_heading)[:, 0]
+        headings = self.own[Kind.NEWLINE] & self._before[Kind.COLON] & self._after_marker
+        # Where headings stand close, as in a blank form or a `switch`, their numbers are the content.
+        return self.prose & (adds[:, 0] | (headings[:, 0] & ~headings[:, 1:].any(1)))
 
     def item_length(self) -> Tensor:
         """Of the line, sentence or list item that the token ends, or 0."""

@@ -12,7 +12,7 @@ from duc_guard.guard.history import age_of_latest
 from duc_guard.guard.vocabulary import Kind, Vocabulary
 
 WORDS_KEY = 8  # Key length among words. Numbers recur by chance, so their keys use the whole context.
-SHORT_LINES, BARE_HEADINGS = 8, 3  # So many in the context make it a column of symbols, or a blank form.
+SHORT_LINES = 8  # So many in the context make it a column of symbols.
 
 # Tokens of drought that the gate allows, by what the text is. Outside prose, the tokens cannot tell a
 # loop from wanted repetition, so the allowances are generous.
@@ -20,7 +20,7 @@ WORDS_ALLOWANCE = 24  # prose, lists and blank lines
 CODE_ALLOWANCE = 56  # code, JSON, tables and other indented text
 EMPTY_ITEMS_ALLOWANCE = 96  # bare counters, and short lines of symbols
 RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
-NUMBERS_ALLOWANCE = 384  # arrays, matrices and bare numbered headings
+NUMBERS_ALLOWANCE = 384  # arrays and matrices
 
 _MODULUS = 2**31 - 1
 _MULTIPLIERS = [pow(48271, 7 * age + 3, _MODULUS) for age in range(CONTEXT)]
@@ -96,7 +96,6 @@ def _allowance(context: Context) -> Tensor:
         .masked_fill(empty_items | symbol_lines, EMPTY_ITEMS_ALLOWANCE)
         .masked_fill(context.wordy, CODE_ALLOWANCE)
         .masked_fill(context.prose | blank_lines, WORDS_ALLOWANCE)
-        .masked_fill(context.ends_heading.sum(1) >= BARE_HEADINGS, NUMBERS_ALLOWANCE)
     )
 
 
