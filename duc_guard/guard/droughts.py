@@ -53,8 +53,9 @@ class Droughts:
             history.clear(slot)
         self._quotes.admit(slot, prompt)
 
-    def follow(self, rows: Rows, phrase: Phrase, reach: int) -> Drought:
-        key = phrase.key.int()
+    def follow(self, rows: Rows, phrase: Phrase, current_part: Tensor) -> Drought:
+        """`current_part` has a column for each token within reach, and is false for finished reasoning."""
+        key, reach = phrase.key.int(), current_part.shape[1]
         earlier = self._keys.push(rows, key.masked_fill(phrase.undecided, _UNDECIDED), reach)[:, 1:]
         distance = age_of_latest(earlier == key[:, None]) + 1
         period = distance * (distance < reach)
@@ -62,7 +63,7 @@ class Droughts:
         novel = (period == 0) & ~silent
         length = age_of_latest(self._novel.push(rows, novel, reach))
 
-        prompted = self._is_prompted(rows, phrase, distance, length, reach)
+        prompted = self._is_prompted(rows, phrase, distance, length, current_part)
         quotation = prompted & (self._prompted.push(rows, prompted, QUOTE_WINDOW).sum(1) >= QUOTE_WINDOW // 2)
         deep = silent | ((length >= distance) & ~quotation)
         third_copy = age_of_latest(self._shallow.push(rows, ~deep, reach))
@@ -74,11 +75,13 @@ class Droughts:
         return Drought(length, period, prompted, stuck, whole)
 
     def _is_prompted(
-        self, rows: Rows, phrase: Phrase, distance: Tensor, length: Tensor, reach: int
+        self, rows: Rows, phrase: Phrase, distance: Tensor, length: Tensor, current_part: Tensor
     ) -> Tensor:
         """Whether the row copies what the prompt repeats, or may be a label for an item that it lists."""
         quoting = length < QUOTE_SLACK * distance * self._quotes.copies(rows.slots, phrase.shape_key)
-        items = self._item_ends.push(rows, phrase.item_length > 0, reach).sum(1)
+        items = (
+            self._item_ends.push(rows, phrase.item_length > 0, current_part.shape[1]) & current_part
+        ).sum(1)
         answering = phrase.short_items & (items < QUOTE_SLACK * self._quotes.listed[rows.slots])
         return (quoting | answering) & (length < REACH)
 

@@ -50,6 +50,7 @@ class Gate:
     def __init__(self, vocabulary: Vocabulary, slots: int) -> None:
         self.vocabulary = vocabulary
         self.device = device = vocabulary.kinds.device
+        self._ages = torch.arange(REACH, device=device)
         self._phrases = Phrases(vocabulary)
         self._droughts = Droughts(vocabulary, slots)
         self.tokens = History(slots, vocabulary.blank, torch.int32, device)
@@ -72,18 +73,19 @@ class Gate:
         recent = self.tokens.push(rows, tokens.clamp(0, self.vocabulary.blank), CONTEXT + 2).long()
         phrase = self._phrases.read(recent)
 
-        drought = self._droughts.follow(rows, phrase, reach)
+        reasoning, current_part = self._follow_reasoning(rows, max(reach, MEMORY))
+        drought = self._droughts.follow(rows, phrase, current_part[:, :reach])
         stuck, seen = drought.stuck, drought.period > 0
         echo = phrase.echo & ~drought.prompted
         echoes = self._echoes.push(rows, echo, ECHO_WINDOW).sum(1)
         mutating = echo & (echoes >= ECHO_COUNT)
-        reasoning, current_part = self._follow_reasoning(rows)
+        remembered = current_part[:, :MEMORY]
         # A sentence can turn anywhere, but a list item or a line of code would be misspelt.
         can_turn = phrase.at_pause | (drought.third_copy_whole & phrase.prose & ~phrase.short_items)
-        alert = (self._loops.push(rows, (stuck & can_turn) | mutating, MEMORY) & current_part).any(1)
+        alert = (self._loops.push(rows, (stuck & can_turn) | mutating, MEMORY) & remembered).any(1)
         relapse = seen & (drought.length >= torch.where(phrase.prose, RELAPSE_IN_PROSE, RELAPSE))
         looping = alert & (stuck | mutating | relapse)
-        hits = self._hits.push(rows, looping, MEMORY) & current_part
+        hits = self._hits.push(rows, looping, MEMORY) & remembered
 
         strain, since_hit = hits.sum(1), age_of_latest(hits)
         is_open = since_hit < (HOLD + HOLD_PER_STRAIN * (strain - 1)).clamp(max=MAX_HOLD)
@@ -99,17 +101,17 @@ class Gate:
             calm=calm * ~(alert | is_open),
         )
 
-    def _follow_reasoning(self, rows: Rows) -> tuple[Tensor, Tensor | bool]:
-        """Whether each row is in a reasoning block, and which recent tokens follow the block's end."""
+    def _follow_reasoning(self, rows: Rows, count: int) -> tuple[Tensor, Tensor]:
+        """Whether each row is in a reasoning block, and which of the last `count` tokens follow its end."""
         if not (markers := self.vocabulary.reasoning):
-            return torch.zeros_like(rows.slots, dtype=torch.bool), True
-        recent = self.tokens.recent(rows, MEMORY)
+            return torch.zeros_like(rows.slots, dtype=torch.bool), self._ages[None, :count] >= 0
+        recent = self.tokens.recent(rows, count)
         opened, closed = (age_of_latest(recent == marker) for marker in markers)
         # A row a whole chunk back was stored by an earlier call.
         inherited = self._reasoning.recent(rows, CHUNK + 1)[:, CHUNK]
         reasoning = torch.where(opened == closed, inherited, opened < closed)
         self._reasoning.push(rows, reasoning, 1)
-        return reasoning, torch.arange(MEMORY, device=self.device) < closed[:, None]
+        return reasoning, self._ages[:count] < closed[:, None]
 
     def feed(self, slot: int, tokens: Sequence[int], start: int = 0) -> Verdict:
         """Judge one or more consecutive tokens of one reply, of which the first has index `start`."""

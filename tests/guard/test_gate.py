@@ -164,6 +164,12 @@ def test_each_item_that_the_prompt_lists_may_get_a_label(language, listed, answe
     assert first_open(language.vocabulary, prompt, overrun) is not None
 
 
+def test_reasoning_does_not_use_up_the_labels(chat):
+    prompt = chat.encode("Label these:\n" + numbered(STORY.split()[:20]))
+    thought = "<think>" + "".join(f"Case {number} is plain.\n" for number in range(60)) + "</think>"
+    assert first_open(chat.vocabulary, prompt, chat.encode(thought + numbered(["Positive"] * 20))) is None
+
+
 def test_a_list_in_the_prompt_does_not_hide_a_loop_of_prose(language):
     prompt, reply = language.encode("Rules:\n" + numbered(STORY.split())), language.encode(STORY * 4)
     assert first_open(language.vocabulary, prompt, reply) == first_open(language.vocabulary, [], reply) > 0
