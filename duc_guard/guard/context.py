@@ -6,7 +6,7 @@ from duc_guard.guard.history import age_of_latest
 from duc_guard.guard.vocabulary import Kind
 
 CONTEXT = 32  # Tokens that a row's phrase can depend on.
-COUNTER_TOKENS = 6
+COUNTER_TOKENS = 12  # As in `1.2.1.15.`, with a token for each digit.
 LINE_START = 8  # A counter of three digits or more ends this close to the start of its line.
 WORD_NEARBY = 24
 LIST_COMMAS, LIST_LINES = 5, 3  # So many in the context make it a list.

@@ -58,6 +58,7 @@ LOOPS = {
     "lettered item": "".join(f"{letter}) A girl sits on a bench.\n" for letter in "abcdefgh"),
     "lettered with dots": "".join(f"{letter}. A girl sits on a bench.\n" for letter in "ABCDEFGH"),
     "headed copies": numbered([STORY] * 5, "Example {}:\n{}\n\n"),
+    "outline": numbered(["Make a list of the best artworks."] * 8, "1.2.1.1{}. {}\n"),
     "long counters": "".join(f"{number}. Pleased\n" for number in range(995, 1015)),
     "cycle": numbered(FOODS * 4),
     "shuffled cycle": numbered(rng.choice(FOODS) for _ in range(40)),
