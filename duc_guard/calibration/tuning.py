@@ -24,6 +24,7 @@ CANDIDATES: dict[Mode, list[Mix]] = {
 # A reworded loop shows in the pairs and junk in the loss, so neither passes for a rescue.
 PAIRS_WEIGHT, LOSS_WEIGHT = 0.6, 0.2
 NOISE = 0.02  # Of the cost, over a few dozen replies. One more looping reply exceeds it.
+EDIT_NOISE = 0.04  # With no backstop, one more looping reply is chance too.
 UNFINISHED_WEIGHT = 0.15  # For chat models, whose lists otherwise run on with invented items.
 
 
@@ -71,12 +72,15 @@ def try_mixes(
 def choose(trials: Sequence[Trial]) -> dict[Mode, Mix]:
     """The best candidate of each mode. An edit that does no better than no remedy is left out."""
     costs = {Mix.model_validate(trial["mix"]): trial["cost"] for trial in trials}
-    best = {mode: min(mixes, key=costs.__getitem__) for mode, mixes in CANDIDATES.items()}
-    # Where the cost cannot tell them apart, `on` takes the candidate that repeats itself least.
     pairs = {Mix.model_validate(trial["mix"]): trial["repeated_pairs"] for trial in trials}
-    best["on"] = min(
-        (mix for mix in CANDIDATES["on"] if costs[mix] <= costs[best["on"]] + NOISE), key=pairs.__getitem__
-    )
+
+    def best_of(mixes: Sequence[Mix], noise: float) -> Mix:
+        """Of the candidates that the cost cannot tell apart, the one that repeats itself least."""
+        least = min(costs[mix] for mix in mixes)
+        return min((mix for mix in mixes if costs[mix] <= least + noise), key=pairs.__getitem__)
+
+    noises = {"on": NOISE, "deactivate": EDIT_NOISE}
+    best = {mode: best_of(mixes, noises.get(mode, 0)) for mode, mixes in CANDIDATES.items()}
     return {mode: mix for mode, mix in best.items() if mix.backstop or costs[mix] < costs[Mix()]}
 
 
