@@ -143,5 +143,5 @@ def test_vllms_batch_command(tiny, tmp_path):
     for mode, response in results.items():
         expected = tiny.tokenizer.decode(
             tiny.reference(prompt, 100, duc_guard=mode)[0], skip_special_tokens=True
-        )
+        ).removesuffix("\ufffd")  # vLLM withholds a character that the limit cuts in two.
         assert response["body"]["choices"][0]["message"]["content"] == expected
