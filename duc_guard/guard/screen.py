@@ -15,11 +15,9 @@ class Screen:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         kinds = vocabulary.kinds.unbind(1)
-        marks = kinds[Kind.MARKER] | kinds[Kind.SEPARATOR]
+        marks = kinds[Kind.MARKER] | kinds[Kind.SEPARATOR] | kinds[Kind.NEWLINE]
         self.judged: list[bool] = (~(marks | kinds[Kind.NUMBER] | kinds[Kind.INITIAL])).tolist()
-        self.may_cut: list[bool] = (
-            marks | kinds[Kind.NEWLINE] | kinds[Kind.STOP] | kinds[Kind.COMMA]
-        ).tolist()
+        self.may_cut: list[bool] = (marks | kinds[Kind.STOP] | kinds[Kind.COMMA]).tolist()
         self.starts_word: list[bool] = (kinds[Kind.LETTER] & ~kinds[Kind.GLUED]).tolist()
         self.shapes: list[int] = vocabulary.shapes.tolist()
 
