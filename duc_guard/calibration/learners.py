@@ -49,8 +49,8 @@ class FeatureLearner:
         ]
         # Per unit, an estimate of what the loss would rise by without it.
         self.saliencies = [torch.zeros_like(unit) for unit in self._units]
-        for saliency, *own in zip(self.saliencies, self._gains, self._offsets, strict=True):
-            for parameter in own if term == Term.FEATURES else ():  # Steering keeps the features' units.
+        if term == Term.FEATURES:  # Steering keeps the features' units, so it needs none.
+            for saliency, parameter in zip(self.saliencies * 2, self._gains + self._offsets, strict=True):
                 parameter.register_post_accumulate_grad_hook(partial(_note_saliency, saliency))
 
     def parameters(self) -> list[Tensor]:
