@@ -80,8 +80,8 @@ class Gate:
         echoes = self._echoes.push(rows, echo, ECHO_WINDOW).sum(1)
         mutating = echo & (echoes >= ECHO_COUNT)
         remembered = current_part[:, :MEMORY]
-        # A sentence can turn anywhere, but a list item or a line of code would be misspelt.
-        can_turn = phrase.at_pause | (drought.third_copy_whole & phrase.prose & ~phrase.short_items)
+        # A sentence or a long line can turn anywhere, but a short item would be misspelt.
+        can_turn = phrase.at_pause | (drought.third_copy_whole & ~phrase.short_items)
         alert = (self._loops.push(rows, (stuck & can_turn) | mutating, MEMORY) & remembered).any(1)
         relapse = seen & (drought.length >= torch.where(phrase.prose, RELAPSE_IN_PROSE, RELAPSE))
         looping = alert & (stuck | mutating | relapse)

@@ -120,6 +120,11 @@ def test_opens_in_the_third_or_fourth_copy_or_within_48_tokens(base, period):
     assert 2 * period <= opened < max(4 * period, 48)
 
 
+def test_a_long_line_that_ends_in_numbers_opens_it_by_the_fourth_copy(chat):
+    line = chat.encode("    >>> multiply({3: 7, 2: 5}, 4)  # = 3**7 * 2**5 * 4 = 279936\n")
+    assert 2 * len(line) < first_open(chat.vocabulary, [], line * 12) < 4 * len(line)
+
+
 @pytest.mark.parametrize(
     "passage", ["All work and no play makes a dull day.\n" * 12, numbered(["To be decided"] * 20)]
 )
