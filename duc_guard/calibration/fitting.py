@@ -7,7 +7,7 @@ import copy
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -31,11 +31,23 @@ BATCH = 2
 TEACHER_TOKENS = 48  # The teacher's likeliest tokens are kept; all others share one bucket.
 FLOOR = -9.0  # A token this unlikely is ruled out; pushing it lower earns nothing.
 WORD_SHARE = 0.6
-REVERSE_WEIGHT = 0.5
 END_ENCOURAGEMENT = 3.0  # Logits per gate level for the end token, at the end of a new line.
-TEACHER_SHARPNESS = 1.5
 LOOP_WEIGHT = 4.0  # Of a row inside the loop. There are few, and they decide the escape.
-RATE = 0.06
+
+
+class Objective(NamedTuple):
+    teacher_sharpness: float
+    sharpness: float  # Of the edited model.
+    forward: float  # Forward KL covers the teacher's choices.
+    reverse: float  # Reverse KL punishes what remains of the loop.
+    early_end: float  # Against ending inside the loop, which is no way out.
+    rate: float
+
+
+COVERING = Objective(teacher_sharpness=1.5, sharpness=1, forward=1, reverse=0.5, early_end=0, rate=0.06)
+# A few features cannot follow all of the teacher's choices, and in trying they leave the loop's token on
+# top. This asks only that the token on top be one that the teacher likes.
+DECIDING = Objective(teacher_sharpness=2, sharpness=2, forward=0.05, reverse=1, early_end=10, rate=0.036)
 
 
 class Learner(Protocol):
@@ -56,7 +68,7 @@ class _Lesson:
     tokens: Tensor
     mask: Tensor  # Over the cached tokens and `tokens`.
     levels: Tensor
-    weights: Tensor  # Of the rows whose gate is open, as are the targets.
+    looping: Tensor  # Of the rows whose gate is open, as are the targets.
     target_tokens: Tensor
     target_log_probs: Tensor
 
@@ -76,6 +88,7 @@ def fit_round(
     learner: Learner,
     starts: Sequence[Sample],
     recipe: Recipe,
+    objective: Objective,
     round_number: int,
     rate_scale: float,
     advance: Advance,
@@ -90,11 +103,11 @@ def fit_round(
         guide = Guarded(model, learner.edits(), mixes)
     replies = continue_starts(model, chosen, guide, recipe.rollout_tokens, rng.getrandbits(32))
     lessons = [
-        _lesson(model, chosen[first : first + BATCH], replies[first : first + BATCH])
+        _lesson(model, chosen[first : first + BATCH], replies[first : first + BATCH], objective)
         for first in range(0, len(chosen), BATCH)
     ]
 
-    optimiser = torch.optim.Adam(learner.parameters(), RATE * rate_scale, betas=(0.9, 0.99))
+    optimiser = torch.optim.Adam(learner.parameters(), objective.rate * rate_scale, betas=(0.9, 0.99))
     terms = torch.tensor(learner.mix.terms, device=model.device)
     losses = []
     for _ in range(recipe.epochs):
@@ -102,7 +115,7 @@ def fit_round(
             editor = StreamEditor(model.blocks, learner.edits())
             editor.weights = edit_strength(lesson.levels)[..., None] * terms
             with editor.attached():
-                loss = _divergence(lesson, lesson.logits(model))
+                loss = _loss(lesson, lesson.logits(model), objective, model.end_tokens)
             optimiser.zero_grad()
             (loss + learner.penalty()).backward()
             torch.nn.utils.clip_grad_norm_(learner.parameters(), 1.0)
@@ -113,7 +126,9 @@ def fit_round(
 
 
 @torch.no_grad()
-def _lesson(model: LanguageModel, starts: Sequence[Sample], replies: Sequence[Tokens]) -> _Lesson:
+def _lesson(
+    model: LanguageModel, starts: Sequence[Sample], replies: Sequence[Tokens], objective: Objective
+) -> _Lesson:
     before, before_mask = model.pad([start["prompt"] + start["reply"][:-1] for start in starts], left=True)
     cache = DynamicCache(config=model.network.config)
     positions = (before_mask.cumsum(1) - 1).clamp(min=0)
@@ -133,9 +148,9 @@ def _lesson(model: LanguageModel, starts: Sequence[Sample], replies: Sequence[To
     levels = torch.zeros_like(mask, dtype=torch.float32).index_put_((slots, offsets), decision.verdict.level)
 
     is_open = decision.verdict.level > 0
-    weights = torch.where(decision.verdict.looping[is_open], LOOP_WEIGHT, 1.0)
+    looping = decision.verdict.looping[is_open]
     whole_mask = torch.cat([before_mask, mask], 1)
-    lesson = _Lesson(cache, tokens, whole_mask, levels, weights, torch.empty(0), torch.empty(0))
+    lesson = _Lesson(cache, tokens, whole_mask, levels, looping, torch.empty(0), torch.empty(0))
     logits = lesson.logits(model)
     unedited = logits.log_softmax(1)
     served = controller.adjustments(decision).rows(is_open)
@@ -146,7 +161,7 @@ def _lesson(model: LanguageModel, starts: Sequence[Sample], replies: Sequence[To
         welcome = END_ENCOURAGEMENT * decision.verdict.level[is_open] * line_ends
         on_a_copy = (decision.verdict.on_a_copy | (decision.verdict.period > 0))[is_open]
         logits[:, model.end_tokens[0]] += torch.where(on_a_copy, END_ON_A_COPY / COOLING, welcome)
-    teacher = (TEACHER_SHARPNESS * logits).log_softmax(1)
+    teacher = (objective.teacher_sharpness * logits).log_softmax(1)
     # The loop's own next token must be among them, or it could hide in the shared bucket.
     lesson.target_tokens = teacher.maximum(unedited).topk(TEACHER_TOKENS).indices
     lesson.target_log_probs = _with_remainder(teacher.gather(1, lesson.target_tokens).clamp(min=FLOOR))
@@ -172,10 +187,11 @@ def _with_remainder(log_probs: Tensor) -> Tensor:
     return torch.cat([log_probs, (1 - log_probs.exp().sum(1, keepdim=True)).clamp(min=1e-5).log()], 1)
 
 
-def _divergence(lesson: _Lesson, logits: Tensor) -> Tensor:
-    """Forward KL covers the teacher's choices; reverse KL punishes what remains of the loop."""
-    teacher = lesson.target_log_probs
-    student = _with_remainder(logits.log_softmax(1).gather(1, lesson.target_tokens))
-    gap = teacher - student
-    each = (teacher.exp() * gap - REVERSE_WEIGHT * student.exp() * gap).sum(1)
-    return (each * lesson.weights).sum() / lesson.weights.sum()
+def _loss(lesson: _Lesson, logits: Tensor, objective: Objective, end_tokens: Tokens) -> Tensor:
+    log_probs, teacher = (objective.sharpness * logits).log_softmax(1), lesson.target_log_probs
+    student = _with_remainder(log_probs.gather(1, lesson.target_tokens))
+    divergence = (objective.forward * teacher.exp() - objective.reverse * student.exp()) * (teacher - student)
+    going_on = torch.log1p(-0.999 * log_probs[:, end_tokens].exp().sum(1))
+    each = divergence.sum(1) - objective.early_end * lesson.looping * going_on
+    weights = torch.where(lesson.looping, LOOP_WEIGHT, 1.0)
+    return (each * weights).sum() / weights.sum()

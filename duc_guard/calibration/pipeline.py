@@ -11,7 +11,7 @@ from duc_guard.calibration.activations import Activations
 from duc_guard.calibration.assembly import as_published, assemble
 from duc_guard.calibration.corpus import Sample, loop_starts
 from duc_guard.calibration.feature_search import Search
-from duc_guard.calibration.fitting import fit_round
+from duc_guard.calibration.fitting import COVERING, DECIDING, Objective, fit_round
 from duc_guard.calibration.groundwork import Groundwork
 from duc_guard.calibration.induction import SCALES, choose_induction
 from duc_guard.calibration.learners import FeatureLearner, ProbeLearner, most_useful, with_term
@@ -25,6 +25,7 @@ from duc_guard.guard.manifest import Mix, Mode
 
 PROBE_RANKS = (64, 128)
 PROBE_CANDIDATES = 4
+FIRMER = 1.6  # An edit that was fitted to cover the teacher's choices needs about this much to decide them.
 
 
 class Calibration(Groundwork):
@@ -65,6 +66,7 @@ class Calibration(Groundwork):
             tuning_starts, training_starts = starts[:split], starts[split:]
             edits, kept = self.fit_features(dictionaries, searches, training_starts)
             edits = self.fit_steering(edits, dictionaries, kept, training_starts)
+            edits = self.firm_up(edits, dictionaries, kept, training_starts)
             edits += self.fit_probe(activations, probe_layers, layers, training_starts)
             modes |= self.tune(edits, tuning_starts)
         activations.discard()
@@ -80,12 +82,21 @@ class Calibration(Groundwork):
             {max(depth * step // (PROBE_CANDIDATES + 2), 1) for step in range(1, PROBE_CANDIDATES + 1)}
         )
 
-    def _fit(self, title: str, learner: Any, starts: Sequence[Sample], number: int, rounds: int) -> Any:
+    def _fit(
+        self,
+        title: str,
+        learner: Any,
+        starts: Sequence[Sample],
+        number: int,
+        rounds: int,
+        objective: Objective = COVERING,
+    ) -> Any:
         """One cached round. The learning rate falls over the rounds."""
         recipe, learnt = self.recipe, [*learner.parameters(), *learner.saliencies]
 
         def work(advance: Advance) -> dict[str, Any]:
-            loss = fit_round(self.model, learner, starts, recipe, number, 1 - 0.8 * number / rounds, advance)
+            rate_scale = 1 - 0.8 * number / rounds
+            loss = fit_round(self.model, learner, starts, recipe, objective, number, rate_scale, advance)
             return {"loss": loss, "learnt": learnt}
 
         initial = [round(float(parameter.detach().abs().sum()), 3) for parameter in learner.parameters()]
@@ -152,6 +163,23 @@ class Calibration(Groundwork):
         learner = self._learner(edits, dictionaries, kept, Term.STEERING)
         for number in range(self.recipe.side_rounds):
             edits = self._fit("Fitting the steering vector", learner, starts, number, self.recipe.side_rounds)
+        return edits
+
+    def firm_up(
+        self,
+        edits: list[Edit],
+        dictionaries: Sequence[Dictionary],
+        kept: Sequence[torch.Tensor],
+        starts: Sequence[Sample],
+    ) -> list[Edit]:
+        """Refit the feature edit to turn a greedy reply by itself."""
+        term, rounds = Term.FEATURES, self.recipe.deciding_rounds
+        edits = [
+            with_term(edit, term, FIRMER * edit.gains[term], FIRMER * edit.offsets[term]) for edit in edits
+        ]
+        learner = self._learner(edits, dictionaries, kept, term)
+        for number in range(rounds):
+            edits = self._fit("Firming up the feature edit", learner, starts, number, rounds, DECIDING)
         return edits
 
     def fit_probe(

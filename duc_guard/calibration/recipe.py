@@ -43,6 +43,7 @@ class Recipe(BaseModel):
 
     kept_features: PositiveInt = 128
     rounds: PositiveInt = 3
+    deciding_rounds: PositiveInt = 1
     round_replies: int = Field(default=48, ge=4)
     rollout_tokens: int = Field(default=48, ge=8, le=128)
     epochs: PositiveInt = 2
@@ -64,10 +65,11 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "screened_features": 48,
         "kept_features": 96,
         "rounds": 8,
+        "deciding_rounds": 4,
         "round_replies": 96,
         "side_rounds": 2,
         "probe_examples": 32,
-        "tuning_replies": 28,
+        "tuning_replies": 40,
         "tuning_tokens": 112,
     },
     "paper": {"layer_count": 2, "screened_features": None, "steering_trials": 3},

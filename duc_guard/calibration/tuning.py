@@ -15,16 +15,16 @@ from duc_guard.text.repeats import repeated_pair_share
 
 _BACKSTOPS = [GENTLE_BACKSTOP, Mix(backstop=1)]
 CANDIDATES: dict[Mode, list[Mix]] = {
-    "on": [*_BACKSTOPS, *(GENTLE_BACKSTOP.model_copy(update={"features": each}) for each in (0.4, 0.8))],
+    # With the edit doing part of the work, a lighter backstop gives better text.
+    "on": [*_BACKSTOPS, Mix(features=0.25, backstop=0.25), Mix(features=0.45, backstop=0.25)],
     "backstop": _BACKSTOPS,
-    "deactivate": [Mix(features=1.3), Mix(features=1.7)],
+    "deactivate": [Mix(features=0.85), Mix(features=1)],
     "steer": [Mix(steering=1), Mix(steering=1.3)],
     "probe": [Mix(probe=1), Mix(probe=1.5)],
 }
 # A reworded loop shows in the pairs and junk in the loss, so neither passes for a rescue.
 PAIRS_WEIGHT, LOSS_WEIGHT = 0.6, 0.2
 NOISE = 0.02  # Of the cost, over a few dozen replies. One more looping reply exceeds it.
-EDIT_NOISE = 0.04  # With no backstop, one more looping reply is chance too.
 UNFINISHED_WEIGHT = 0.15  # For chat models, whose lists otherwise run on with invented items.
 
 
@@ -72,15 +72,12 @@ def try_mixes(
 def choose(trials: Sequence[Trial]) -> dict[Mode, Mix]:
     """The best candidate of each mode. An edit that does no better than no remedy is left out."""
     costs = {Mix.model_validate(trial["mix"]): trial["cost"] for trial in trials}
-    pairs = {Mix.model_validate(trial["mix"]): trial["repeated_pairs"] for trial in trials}
 
-    def best_of(mixes: Sequence[Mix], noise: float) -> Mix:
-        """Of the candidates that the cost cannot tell apart, the one that repeats itself least."""
-        least = min(costs[mix] for mix in mixes)
-        return min((mix for mix in mixes if costs[mix] <= least + noise), key=pairs.__getitem__)
+    def cost(mix: Mix) -> float:
+        """A tie with the backstop alone goes to the mix that has the edit."""
+        return costs[mix] - NOISE * mix.edits_stream
 
-    noises = {"on": NOISE, "deactivate": EDIT_NOISE}
-    best = {mode: best_of(mixes, noises.get(mode, 0)) for mode, mixes in CANDIDATES.items()}
+    best = {mode: min(mixes, key=cost) for mode, mixes in CANDIDATES.items()}
     return {mode: mix for mode, mix in best.items() if mix.backstop or costs[mix] < costs[Mix()]}
 
 
