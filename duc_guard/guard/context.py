@@ -1,6 +1,7 @@
 """Finds the counters, sentences and list items among the tokens before a row, from their kinds alone."""
 
 from torch import Tensor
+from torch.nn.functional import pad
 
 from duc_guard.guard.history import age_of_latest
 from duc_guard.guard.vocabulary import Kind
@@ -8,6 +9,7 @@ from duc_guard.guard.vocabulary import Kind
 CONTEXT = 32  # Tokens that a row's phrase can depend on.
 COUNTER_TOKENS = 12  # As in `1.2.1.15.`, with a token for each digit.
 LINE_START = 8  # A counter of three digits or more ends this close to the start of its line.
+BRACKETED_DIGITS = 3
 WORD_NEARBY = 24
 LIST_COMMAS, LIST_LINES = 5, 3  # So many in the context make it a list.
 
@@ -33,10 +35,15 @@ class Context:
         # A number that ends a sentence and its line is a result, and no counter.
         line_has_words = age_of_latest(letter) <= age_of_latest(before[Kind.NEWLINE])
         result = line_has_words[:, None] & newline & (own[Kind.STOP] | before[Kind.STOP])
-        self._marker = own[Kind.MARKER] & ~result
-        self._after_marker = before[Kind.MARKER] & (earlier[Kind.NUMBER] | earlier[Kind.INITIAL])
+        markers = _markers(kinds)
+        self._marker = markers[:, :CONTEXT] & ~result
+        self._after_marker = markers[:, 1:-1] & (earlier[Kind.NUMBER] | earlier[Kind.INITIAL])
         self._after_result = self._after_marker & result
-        self.after_counter = self._after_marker & ~self._continues & (before[Kind.STOP] | self.starts_word)
+        # An item may begin with a quote or emphasis, but so may a value of an inline or indented mapping.
+        near_margin = pad(newline, (0, LINE_START - 1)).unfold(1, LINE_START, 1).any(2)
+        opener = own[Kind.SEPARATOR] & ~own[Kind.SPACE] & near_margin & ~indented.any(1, keepdim=True)
+        begins_item = before[Kind.STOP] | self.starts_word | opener
+        self.after_counter = self._after_marker & ~self._continues & begins_item
         self.numeric = number | (self._marker & before[Kind.NUMBER])
 
         self.boundary = newline | (own[Kind.STOP] & before[Kind.LETTER])
@@ -80,3 +87,14 @@ class Context:
         """Whether the token ends a clause or an item, or the text has none: a good place to turn."""
         pause = self.boundary | self._comma | (self.prose[:, None] & self.own[Kind.STOP])
         return pause[:, 0] | ~pause.any(1)
+
+
+def _markers(kinds: Tensor) -> Tensor:
+    """The tokens that can end a counter. A bracket does in `[12]`, but not in `x[12]` or `[09:30]`."""
+    kinds = pad(kinds, (0, 0, 0, BRACKETED_DIGITS + 2))
+    marker, bracket, number = (kinds[..., kind] for kind in (Kind.MARKER, Kind.BRACKET, Kind.NUMBER))
+    inside = opens = (bracket & ~marker)[:, :-1] & ~kinds[:, 1:, Kind.LETTER]
+    for _ in range(BRACKETED_DIGITS):
+        count = inside.shape[1] - 1
+        inside = opens[:, :count] | (number[:, :count] & inside[:, 1:])
+    return marker[:, : CONTEXT + 2] & (~bracket[:, : CONTEXT + 2] | inside[:, 1:])

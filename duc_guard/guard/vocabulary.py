@@ -31,7 +31,8 @@ class Kind:
     SEPARATOR = 11  # can stand between two sentences
     COLON = 12
     HUNDREDS = 13  # three digits or more
-    COUNT = 14
+    BRACKET = 14  # square; a closing one is a marker too
+    COUNT = 15
 
 
 _PATTERNS = {
@@ -40,7 +41,7 @@ _PATTERNS = {
     Kind.NUMBER: regex.compile(r"\s*\d+$"),
     Kind.NEWLINE: regex.compile(r"(?s).*\n"),
     Kind.STOP: regex.compile(r"[\"”')]*[.!?。！？][\s\"”')*]*$"),
-    Kind.MARKER: regex.compile(r"[.:、．][\s*]*$|\)$"),
+    Kind.MARKER: regex.compile(r"[.:、．][\s*]*$|(\)|\]:?)$"),
     Kind.COMMA: regex.compile(r"[\"']?[,;，、；]$"),
     Kind.WORD: regex.compile(r"\W+\p{L}|.*[^\P{L}\x00-\x7f]|[A-Z]?(?!(.)\1\1)[a-z]{3}"),
     Kind.SPACE: regex.compile(r"\s+$"),
@@ -49,6 +50,7 @@ _PATTERNS = {
     Kind.SEPARATOR: regex.compile(r"[\s\"“”*•.!?。！？-]+$"),
     Kind.COLON: regex.compile(r"[:：][\s*]*$"),
     Kind.HUNDREDS: regex.compile(r"\s*\d{3,}$"),
+    Kind.BRACKET: regex.compile(r"([ .]?\[|\]:?)$"),
 }
 
 
