@@ -65,6 +65,8 @@ class Context:
         large = own[Kind.HUNDREDS][:, 1:3].any(1) | own[Kind.NUMBER][:, 1:4].all(1)
         ends_sentence = own[Kind.STOP][:, 0] & large & ~own[Kind.NEWLINE][:, 1:LINE_START].any(1)
         lettering = (self._marker & self._before[Kind.INITIAL] & self._earlier[Kind.NEWLINE])[:, 0]
+        bracketed = own[Kind.INITIAL][:, :2] & own[Kind.BRACKET][:, 1:3] & own[Kind.NEWLINE][:, 2:4]
+        lettering = lettering | bracketed[:, 0] | (bracketed[:, 1] & self._marker[:, 0])
         return lettering | (self.numeric[:, 0] & ~self.numeric[:, :COUNTER_TOKENS].all(1) & ~ends_sentence)
 
     def between_sentences(self) -> Tensor:

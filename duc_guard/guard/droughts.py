@@ -64,11 +64,13 @@ class Droughts:
         length = age_of_latest(self._novel.push(rows, novel, reach))
 
         prompted = self._is_prompted(rows, phrase, distance, length, current_part)
-        quotation = prompted & (self._prompted.push(rows, prompted, QUOTE_WINDOW).sum(1) >= QUOTE_WINDOW // 2)
+        # All lists of numbers have one shape, so they do not show that the line around them is quoted.
+        quoted = prompted & ~phrase.figures
+        quotation = prompted & (self._prompted.push(rows, quoted, QUOTE_WINDOW).sum(1) >= QUOTE_WINDOW // 2)
         deep = silent | ((length >= distance) & ~quotation)
         third_copy = age_of_latest(self._shallow.push(rows, ~deep, reach))
 
-        whole = self._third_copy_whole(rows, phrase, period.masked_fill(novel | prompted, REACH), silent)
+        whole = self._third_copy_whole(rows, phrase, period.masked_fill(novel | quoted, REACH), silent)
         lasting = (length >= LONG) & (third_copy + LEAD >= length // 2)
         shuffled = self._shuffled(rows, phrase, period, length, third_copy)
         stuck = (length >= phrase.allowance) & ~prompted & (whole | lasting | shuffled)

@@ -34,6 +34,7 @@ class Phrase(NamedTuple):
     separator: Tensor  # Between two sentences, where a change says nothing new.
     trailing_separators: Tensor
     wordy: Tensor
+    figures: Tensor  # Near words, but with none in its shape key.
     prose: Tensor
     allowance: Tensor
     at_boundary: Tensor  # The token ends a line or a sentence.
@@ -72,6 +73,7 @@ class Phrases:
             separator=context.between_sentences(),
             trailing_separators=age_of_latest(~own[Kind.SEPARATOR]),
             wordy=context.wordy,
+            figures=own[Kind.LETTER].any(1) & ~own[Kind.LETTER][:, :WORDS_KEY].any(1),
             prose=prose,
             allowance=_allowance(context),
             at_boundary=context.boundary[:, 0],

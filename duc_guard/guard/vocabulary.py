@@ -31,7 +31,7 @@ class Kind:
     SEPARATOR = 11  # can stand between two sentences
     COLON = 12
     HUNDREDS = 13  # three digits or more
-    BRACKET = 14  # square; a closing one is a marker too
+    BRACKET = 14  # `(`, `[`, or `]`, which is a marker too
     COUNT = 15
 
 
@@ -50,7 +50,7 @@ _PATTERNS = {
     Kind.SEPARATOR: regex.compile(r"[\s\"“”*•.!?。！？-]+$"),
     Kind.COLON: regex.compile(r"[:：][\s*]*$"),
     Kind.HUNDREDS: regex.compile(r"\s*\d{3,}$"),
-    Kind.BRACKET: regex.compile(r"([ .]?\[|\]:?)$"),
+    Kind.BRACKET: regex.compile(r"([ .]?[(\[]|\]:?)$"),
 }
 
 

@@ -60,6 +60,7 @@ LOOPS = {
     "bold item after a bracket": numbered(["**Leek**: a green vegetable"] * 10, "{}) {}\n"),
     "quoted steps": numbered(['"Stir the pot."'] * 10, "Step {}: {}\n"),
     "lettered item": "".join(f"{letter}) A girl sits on a bench.\n" for letter in "abcdefgh"),
+    "lettered in brackets": "".join(f"({letter}) Plate thickness (mm)\n\n" for letter in "abcdefghij"),
     "lettered with dots": "".join(f"{letter}. A girl sits on a bench.\n" for letter in "ABCDEFGH"),
     "headed copies": numbered([STORY] * 5, "Example {}:\n{}\n\n"),
     "outline": numbered(["Make a list of the best artworks."] * 8, "1.2.1.1{}. {}\n"),
@@ -88,6 +89,7 @@ WANTED = {
     "padding": "name" + " " * 120 + "value",
     "blank table": "| Name | Day | Room |\n" + "| | | |\n" * 25,
     "alphabet": "".join(f"{letter}{mark}\n" for mark in ("", ".", ")") for letter in string.ascii_uppercase),
+    "alphabet in brackets": "".join(f"({letter})\n" for letter in string.ascii_lowercase),
     "blank form": numbered([""] * 15, "{}.{}\n"),
     "month planner": numbered([""] * 31, "Day {}:{}\n"),
     "blank fields": numbered(["Name:\nDate:\nPhone number:\nHome address:\n"] * 10, "Entry {}:\n{}\n"),
@@ -141,6 +143,13 @@ def test_a_prompt_may_be_copied_but_not_overrun(language, passage):
     assert first_open(language.vocabulary, [], language.encode(passage)) is not None
     assert first_open(language.vocabulary, prompt, language.encode(passage)) is None
     assert first_open(language.vocabulary, prompt, language.encode(passage * 3)) is not None
+
+
+def test_lists_of_numbers_in_the_prompt_do_not_hide_a_loop_that_holds_another(language):
+    prompt = language.encode("Sort these: [4, 9, 2, 7, 5, 3, 8], then [6, 1, 5, 9, 2, 8, 4, 7, 3].\n")
+    line = language.encode(">>> sort_values([1, 2, 3, 4, 5, 6, 7, 8])\n")
+    assert first_open(language.vocabulary, prompt, line * 5) is not None
+    assert first_open(language.vocabulary, prompt + line * 12, line * 12) is None
 
 
 def test_a_phrase_that_the_prompt_repeats_does_not_hide_a_loop_around_it(language):
