@@ -15,7 +15,10 @@ def test_as_many_random_features_are_trained_from_the_calibrations_own_stages(ti
     (edit,) = random_features(str(tiny.folder), guard, [], tmp_path / "cache", tmp_path / "out")
 
     rerun = [line for line in capsys.readouterr().err.splitlines() if line.endswith(" s")]
-    assert [line.partition(":")[0] for line in rerun] == ["Fitting feature gains, round 2 of 2"]
+    assert [line.partition(":")[0] for line in rerun] == [
+        "Fitting feature gains, round 2 of 2",
+        "Firming up the feature edit, round 1 of 1",
+    ]
     assert edit.decoder.shape == guard.edits[0].decoder.shape
     assert not edit.decoder.equal(guard.edits[0].decoder)
     assert edit.gains[Term.FEATURES].any()
