@@ -70,9 +70,10 @@ def describe(output, notes):
     ]
 
 
-def main():
-    import vllm.entrypoints.llm
-    import vllm.v1.engine.core  # noqa: F401
+def main(rig):
+    if rig != "gpu":  # A process that has touched CUDA cannot fork.
+        import vllm.entrypoints.llm
+        import vllm.v1.engine.core  # noqa: F401
 
     done = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
@@ -91,4 +92,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

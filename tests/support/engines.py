@@ -69,7 +69,7 @@ class Engines(ExitStack):
 
     def _host(self, rig):
         if rig not in self._hosts:
-            command = [sys.executable, "-m", "tests.support.engine_host"]
+            command = [sys.executable, "-m", "tests.support.engine_host", rig]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             self._hosts[rig] = self.enter_context(
                 process_group(command, self._folder / f"{rig}.log", environment(rig), **pipes)

@@ -1,4 +1,4 @@
-"""Environments in which a subprocess runs each supported vLLM on a CPU."""
+"""Environments in which a subprocess runs each supported vLLM."""
 
 import hashlib
 import os
@@ -23,7 +23,8 @@ backends["cpu"] = SimpleNamespace(
 
 
 def environment(rig="0.32"):
-    """`rig` is "0.32" (the CPU build, runner V1), "0.32-v2", or "0.36" (its own code, on 0.32's kernels)."""
+    """`rig` is "0.32" (the CPU build, runner V1), "0.32-v2", "0.36" (its own code, on 0.32's kernels),
+    or "gpu" (the installed vLLM, as it is)."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith("DUC_GUARD")}
     variables |= {
         "OMP_NUM_THREADS": "1",
@@ -35,6 +36,10 @@ def environment(rig="0.32"):
         "GLOO_SOCKET_IFNAME": "lo",
     }
     paths = [ROOT]
+    if rig == "gpu":
+        paths += filter(None, [variables.get("PYTHONPATH")])
+        # Triton's attention would round float32 to 10 bits.
+        return variables | {"PYTHONPATH": os.pathsep.join(map(str, paths)), "TRITON_F32_DEFAULT": "ieee"}
     if rig == "0.36":
         paths.append(_newest_source())
         variables["PYTHONDONTWRITEBYTECODE"] = ""
