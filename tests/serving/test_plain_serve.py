@@ -7,6 +7,8 @@ from duc_guard.guard.manifest import GENTLE_BACKSTOP
 from tests.support.servers import PLAIN, SMALL, serving
 from tests.support.tiny import words
 
+pytestmark = pytest.mark.slow  # Four processes start on two cores.
+
 
 @pytest.fixture(scope="module")
 def server(tiny, tmp_path_factory):
