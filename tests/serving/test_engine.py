@@ -7,7 +7,7 @@ import pytest
 from duc_guard.guard.gate import first_open
 from duc_guard.guard.manifest import MODES
 from duc_guard.guard.vocabulary import Vocabulary
-from tests.support.engines import request
+from tests.support.engines import CROWDED, NGRAM, request
 from tests.support.tiny import words
 
 BLOCK = 32
@@ -137,10 +137,6 @@ def test_chats_hit_the_cache_as_often_as_in_plain_vllm(guarded, plain):
     ours = [choice["cached"] for turn in range(3) for (choice,) in guarded[f"turn {turn}"]]
     assert ours == [choice["cached"] for turn in plain["rounds"][1:] for (choice,) in turn]
     assert min(ours[4:]) >= 4 * BLOCK
-
-
-CROWDED = {"max_model_len": 160, "num_gpu_blocks_override": 14, "max_num_batched_tokens": 24}
-NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3}
 
 
 def test_chunked_prefill_and_preemption_change_nothing(engines, tiny):

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import save_file
 
 from duc_guard.guard.manifest import MODES
-from tests.support.engines import request
+from tests.support.engines import NGRAM, request
 from tests.support.rigs import environment
 from tests.support.tiny import LAYERS, WIDTH, make_network, words
 
@@ -21,7 +21,6 @@ REQUESTS = [request(PROMPT, 64, mode) for mode in ("off", "on", "probe")] + [
     request(words(20, 1), 50, "induce")
 ]
 CROWDED = {"max_model_len": 96, "num_gpu_blocks_override": 9, "max_num_batched_tokens": 24, "max_num_seqs": 4}
-NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3}
 TENSOR, PIPELINE = {"tensor_parallel_size": 2}, {"pipeline_parallel_size": 2}
 COMPILED = {"enforce_eager": False}
 SET_UPS = {

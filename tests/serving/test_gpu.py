@@ -4,15 +4,13 @@ import pytest
 import torch
 
 from duc_guard.guard.manifest import MODES
-from tests.support.engines import request
+from tests.support.engines import CROWDED, NGRAM, request
 from tests.support.servers import SMALL, serving
 from tests.support.tiny import words
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
 MIXED = [request(words(10 + seed, seed), 100, mode) for seed in (0, 2) for mode in MODES]
 GRAPHS = {"enforce_eager": False}
-CROWDED = {"max_model_len": 160, "num_gpu_blocks_override": 14, "max_num_batched_tokens": 24}
-NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3}
 SET_UPS = {
     "eager": {},
     "graphs": GRAPHS,

@@ -21,6 +21,8 @@ ARGUMENTS = {
     "max_num_batched_tokens": 512,
     "disable_log_stats": False,
 }
+CROWDED = {"max_model_len": 160, "num_gpu_blocks_override": 14, "max_num_batched_tokens": 24}
+NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3}
 
 
 def request(prompt, max_tokens, mode=None, strength=None, **params):
