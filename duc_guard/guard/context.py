@@ -1,5 +1,8 @@
 """Finds the counters, sentences and list items among the tokens before a row, from their kinds alone."""
 
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -9,9 +12,9 @@ from duc_guard.guard.vocabulary import Kind
 CONTEXT = 32  # Tokens that a row's phrase can depend on.
 COUNTER_TOKENS = 12  # As in `1.2.1.15.`, with a token for each digit.
 LINE_START = 8  # A counter of three digits or more ends this close to the start of its line.
-BRACKETED_DIGITS = 3
+COUNTER_DIGITS = 3
 WORD_NEARBY = 24
-LIST_COMMAS, LIST_LINES = 5, 3  # So many in the context make it a list.
+LIST_COMMAS, LIST_LINES = 5, 3  # So many in a sentence, or in the context, make it a list.
 
 
 class Context:
@@ -35,20 +38,30 @@ class Context:
         # A number that ends a sentence and its line is a result, and no counter.
         line_has_words = age_of_latest(letter) <= age_of_latest(before[Kind.NEWLINE])
         result = line_has_words[:, None] & newline & (own[Kind.STOP] | before[Kind.STOP])
-        markers = _markers(kinds)
+        markers, first_on_line = _markers(kinds.unbind(2))
         self._marker = markers[:, :CONTEXT] & ~result
         self._after_marker = markers[:, 1:-1] & (earlier[Kind.NUMBER] | earlier[Kind.INITIAL])
         self._after_result = self._after_marker & result
-        # An item may begin with a quote or emphasis, but so may a value of an inline or indented mapping.
-        near_margin = pad(newline, (0, LINE_START - 1)).unfold(1, LINE_START, 1).any(2)
-        opener = own[Kind.SEPARATOR] & ~own[Kind.SPACE] & near_margin & ~indented.any(1, keepdim=True)
-        begins_item = before[Kind.STOP] | self.starts_word | opener
-        self.after_counter = self._after_marker & ~self._continues & begins_item
+        self._gap = self._after_marker & own[Kind.SPACE] & ~newline
+        self.after_counter = self._item_starts(first_on_line[:, 1:-1], indented.any(1, keepdim=True))
         self.numeric = number | (self._marker & before[Kind.NUMBER])
 
-        self.boundary = newline | (own[Kind.STOP] & before[Kind.LETTER])
+        after_figure = before[Kind.HUNDREDS] | (before[Kind.NUMBER] & ~own[Kind.MARKER])
+        self.boundary = newline | (own[Kind.STOP] & (before[Kind.LETTER] | after_figure))
         self._comma = own[Kind.COMMA] & before[Kind.LETTER]
-        self._comma_list = self._comma.sum(1) >= LIST_COMMAS
+        this_sentence = self.boundary.cumsum(1) == self.boundary[:, :1]
+        self._comma_list = (self._comma & this_sentence).sum(1) >= LIST_COMMAS
+
+    def _item_starts(self, first_on_line: Tensor, indented: Tensor) -> Tensor:
+        """The tokens after a counter. The less sure a number is to be one, the less may follow it."""
+        own, before = self.own, self._before
+        mapping = indented & before[Kind.COLON]  # Its keys are content.
+        attached = ~own[Kind.SPACED] & (own[Kind.NUMBER] | before[Kind.STOP])  # as in `1.5` and `1.txt`
+        anything = first_on_line & self.wordy[:, None] & ~mapping & ~attached
+        near_margin = pad(own[Kind.NEWLINE], (0, LINE_START - 1)).unfold(1, LINE_START, 1).any(2)
+        opener = (own[Kind.SEPARATOR] & ~own[Kind.SPACE]) | (own[Kind.PUNCTUATION] & before[Kind.COLON])
+        words = ~self._continues & (before[Kind.STOP] | self.starts_word | (opener & near_margin & ~indented))
+        return (self._after_marker & (anything | words)) | (_before(self._gap) & self.starts_word)
 
     def cuts(self) -> Tensor:
         """The tokens that begin a line, a sentence or a list item."""
@@ -67,7 +80,8 @@ class Context:
         lettering = (self._marker & self._before[Kind.INITIAL] & self._earlier[Kind.NEWLINE])[:, 0]
         bracketed = own[Kind.INITIAL][:, :2] & own[Kind.BRACKET][:, 1:3] & own[Kind.NEWLINE][:, 2:4]
         lettering = lettering | bracketed[:, 0] | (bracketed[:, 1] & self._marker[:, 0])
-        return lettering | (self.numeric[:, 0] & ~self.numeric[:, :COUNTER_TOKENS].all(1) & ~ends_sentence)
+        counting = self.numeric[:, 0] & ~self.numeric[:, :COUNTER_TOKENS].all(1) & ~ends_sentence
+        return lettering | counting | (self._gap & ~self.after_counter)[:, 0]
 
     def between_sentences(self) -> Tensor:
         """Whether the token only adds to what separates two sentences of prose, or ends `Example 5:`."""
@@ -91,12 +105,22 @@ class Context:
         return pause[:, 0] | ~pause.any(1)
 
 
-def _markers(kinds: Tensor) -> Tensor:
-    """The tokens that can end a counter. A bracket does in `[12]`, but not in `x[12]` or `[09:30]`."""
-    kinds = pad(kinds, (0, 0, 0, BRACKETED_DIGITS + 2))
-    marker, bracket, number = (kinds[..., kind] for kind in (Kind.MARKER, Kind.BRACKET, Kind.NUMBER))
-    inside = opens = (bracket & ~marker)[:, :-1] & ~kinds[:, 1:, Kind.LETTER]
-    for _ in range(BRACKETED_DIGITS):
-        count = inside.shape[1] - 1
-        inside = opens[:, :count] | (number[:, :count] & inside[:, 1:])
-    return marker[:, : CONTEXT + 2] & (~bracket[:, : CONTEXT + 2] | inside[:, 1:])
+def _markers(kinds: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """The tokens that can end a counter, and those that follow a number with which a line begins.
+
+    A bracket ends one in `[12]`, but not in `x[12]` or `[09:30]`. A dash does only at the start of a line.
+    """
+    marker, bracket, newline = kinds[Kind.MARKER], kinds[Kind.BRACKET], kinds[Kind.NEWLINE]
+    opens = bracket & ~marker & ~_before(kinds[Kind.LETTER])
+    margin = newline | ((opens | kinds[Kind.SEPARATOR]) & _before(newline))
+    follows = starts = _before(torch.stack([opens, margin]))
+    for _ in range(COUNTER_DIGITS):
+        follows = starts | _before(follows & kinds[Kind.NUMBER])
+    in_brackets, first_on_line = follows
+    ends = marker & (~bracket | in_brackets) & (~kinds[Kind.SPACED] | first_on_line)
+    return ends, first_on_line & _before(kinds[Kind.NUMBER])
+
+
+def _before(flags: Tensor) -> Tensor:
+    """For each token, the flag of the token before it."""
+    return pad(flags[..., 1:], (0, 1))

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from duc_guard.guard.context import CONTEXT
 from duc_guard.guard.droughts import Droughts
-from duc_guard.guard.history import CHUNK, REACH, History, Rows, age_of_latest
+from duc_guard.guard.history import CHUNK, REACH, Histories, History, Rows, age_of_latest
 from duc_guard.guard.phrases import WORDS_ALLOWANCE, WORDS_KEY, Phrases
+from duc_guard.guard.quotes import Quotes
 from duc_guard.guard.vocabulary import Vocabulary
 
 LONGEST_CALM = WORDS_ALLOWANCE - 1  # No allowance is smaller.
@@ -52,17 +53,17 @@ class Gate:
         self.device = device = vocabulary.kinds.device
         self._ages = torch.arange(REACH, device=device)
         self._phrases = Phrases(vocabulary)
-        self._droughts = Droughts(vocabulary, slots)
-        self.tokens = History(slots, vocabulary.blank, torch.int32, device)
-        self._echoes, self._loops, self._hits, self._reasoning = (
-            History(slots, False, torch.bool, device) for _ in range(4)
-        )
+        self._histories = histories = Histories(slots, device)
+        self._quotes = Quotes(vocabulary, slots)
+        self._droughts = Droughts(histories, self._quotes)
+        self.tokens = histories.add(vocabulary.blank, torch.int32)
+        self._echoes, self._loops, self._hits = (histories.add(False, torch.bool) for _ in range(3))
+        self._reasoning = History(slots, False, torch.bool, device)
 
     def admit(self, slot: int, prompt: Sequence[int]) -> None:
         """Start a new reply in `slot`."""
-        for history in (self.tokens, self._echoes, self._loops, self._hits):
-            history.clear(slot)
-        self._droughts.admit(slot, prompt)
+        self._histories.clear(slot)
+        self._quotes.admit(slot, prompt)
         if markers := self.vocabulary.reasoning:
             # A chat template opens the block in the prompt's last few tokens.
             last = next((token for token in reversed(prompt[-WORDS_KEY:]) if token in markers), None)
@@ -80,8 +81,8 @@ class Gate:
         echoes = self._echoes.push(rows, echo, ECHO_WINDOW).sum(1)
         mutating = echo & (echoes >= ECHO_COUNT)
         remembered = current_part[:, :MEMORY]
-        # A sentence or a long line can turn anywhere, but a short item would be misspelt.
-        can_turn = phrase.at_pause | (drought.third_copy_whole & ~phrase.short_items)
+        # A sentence or a long line can turn anywhere, but a short item or a counter would be misspelt.
+        can_turn = phrase.at_pause | ~(phrase.short_items | phrase.undecided)
         alert = (self._loops.push(rows, (stuck & can_turn) | mutating, MEMORY) & remembered).any(1)
         relapse = seen & (drought.length >= torch.where(phrase.prose, RELAPSE_IN_PROSE, RELAPSE))
         looping = alert & (stuck | mutating | relapse)

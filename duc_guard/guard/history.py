@@ -47,6 +47,22 @@ class History:
         return self._cells.unfold(0, count, 1).index_select(0, first)
 
 
+class Histories:
+    """Histories that start afresh together."""
+
+    def __init__(self, slots: int, device: torch.device) -> None:
+        self._slots, self.device = slots, device
+        self._all: list[History] = []
+
+    def add(self, before_start: int, dtype: torch.dtype) -> History:
+        self._all.append(History(self._slots, before_start, dtype, self.device))
+        return self._all[-1]
+
+    def clear(self, slot: int) -> None:
+        for history in self._all:
+            history.clear(slot)
+
+
 def age_of_latest(flags: Tensor) -> Tensor:
     """The first true column of each row, or the number of columns."""
     count = flags.shape[1]

@@ -12,13 +12,13 @@ from duc_guard.guard.history import age_of_latest
 from duc_guard.guard.vocabulary import Kind, Vocabulary
 
 WORDS_KEY = 8  # Key length among words. Numbers recur by chance, so their keys use the whole context.
-SHORT_LINES = 8  # So many in the context make it a column of symbols.
+PUNCTUATED = 4  # So many brackets, quotes and their like in the context make it code, though it has no words.
 
 # Tokens of drought that the gate allows, by what the text is. Outside prose, the tokens cannot tell a
 # loop from wanted repetition, so the allowances are generous.
 WORDS_ALLOWANCE = 24  # prose, lists and blank lines
 CODE_ALLOWANCE = 56  # code, JSON, tables and other indented text
-EMPTY_ITEMS_ALLOWANCE = 96  # bare counters, and short lines of symbols
+EMPTY_ITEMS_ALLOWANCE = 96  # bare counters
 RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
 NUMBERS_ALLOWANCE = 384  # arrays and matrices
 
@@ -91,12 +91,12 @@ def _allowance(context: Context) -> Tensor:
     space, newline = own[Kind.SPACE], own[Kind.NEWLINE]
     array = own[Kind.NUMBER].any(1) & (space | own[Kind.COMMA]).any(1)
     empty_items = (space | context.numeric).all(1) & context.after_counter.any(1)
-    symbol_lines = context.symbols & (newline.sum(1) >= SHORT_LINES)
+    punctuated = context.symbols & (own[Kind.PUNCTUATION].sum(1) >= PUNCTUATED)
     blank_lines = space.all(1) & newline.any(1)
     return (
         torch.where(array, NUMBERS_ALLOWANCE, RUN_ALLOWANCE)
-        .masked_fill(empty_items | symbol_lines, EMPTY_ITEMS_ALLOWANCE)
-        .masked_fill(context.wordy, CODE_ALLOWANCE)
+        .masked_fill(empty_items, EMPTY_ITEMS_ALLOWANCE)
+        .masked_fill(context.wordy | punctuated, CODE_ALLOWANCE)
         .masked_fill(context.prose | blank_lines, WORDS_ALLOWANCE)
     )
 

@@ -32,7 +32,9 @@ class Kind:
     COLON = 12
     HUNDREDS = 13  # three digits or more
     BRACKET = 14  # `(`, `[`, or `]`, which is a marker too
-    COUNT = 15
+    PUNCTUATION = 15  # symbols that draw no rule, padding or picture
+    SPACED = 16  # begins with a space
+    COUNT = 17
 
 
 _PATTERNS = {
@@ -40,9 +42,9 @@ _PATTERNS = {
     Kind.GLUED: regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{M}]"),
     Kind.NUMBER: regex.compile(r"\s*\d+$"),
     Kind.NEWLINE: regex.compile(r"(?s).*\n"),
-    Kind.STOP: regex.compile(r"[\"”')]*[.!?。！？][\s\"”')*]*$"),
-    Kind.MARKER: regex.compile(r"[.:、．][\s*]*$|(\)|\]:?)$"),
-    Kind.COMMA: regex.compile(r"[\"']?[,;，、；]$"),
+    Kind.STOP: regex.compile(r" ?[\"”')]*[.!?。！？][\s\"”')*]*$"),
+    Kind.MARKER: regex.compile(r"[.:、．][\s*]*$|(\)|\]:?| [-–—])$"),
+    Kind.COMMA: regex.compile(r" ?[\"']?[,;，、；]$"),
     Kind.WORD: regex.compile(r"\W+\p{L}|.*[^\P{L}\x00-\x7f]|[A-Z]?(?!(.)\1\1)[a-z]{3}"),
     Kind.SPACE: regex.compile(r"\s+$"),
     Kind.CODE: regex.compile(r"(?s).*([{}\[\]=_<>|\\]|[\"']:|\n[ \t]{2}|\(\))"),
@@ -51,7 +53,10 @@ _PATTERNS = {
     Kind.COLON: regex.compile(r"[:：][\s*]*$"),
     Kind.HUNDREDS: regex.compile(r"\s*\d{3,}$"),
     Kind.BRACKET: regex.compile(r"([ .]?[(\[]|\]:?)$"),
+    Kind.SPACED: regex.compile(" "),
+    Kind.PUNCTUATION: regex.compile(r"(?s).*[][(){}<>\"'`,;!?@$%&]"),
 }
+_INDENTATION = regex.compile(r"\s*[ \t]{2}$|\s*\t$")
 
 
 def _byte_pieces(first: int, last: int) -> tuple[str, ...]:
@@ -71,7 +76,9 @@ class Vocabulary:
     """Each table has one row per token, then one for `blank`, which stands before a reply's start."""
 
     kinds: Tensor
-    shapes: Tensor  # One id for all spellings of a word, and one for all numbers.
+    shapes: (
+        Tensor  # One id for all spellings of a word, and one for all numbers, and one for any indentation.
+    )
     spellings: Tensor  # `SPELLINGS` tokens of the same word, then `STEMS` that spell it in smaller pieces.
     reasoning: tuple[int, int] | None
 
@@ -97,17 +104,15 @@ class Vocabulary:
         kinds.append(_kinds("\n", "\n"))
         families: dict[str | int, list[int]] = defaultdict(list)
         for token, text in enumerate([*texts, ""]):
-            word = text.strip(" ")
-            families["0" if kinds[token][Kind.NUMBER] else word.lower() if word.isalpha() else token].append(
-                token
-            )
+            families[_family(text) or token].append(token)
         shapes, spellings = [0] * len(kinds), [[0]] * len(kinds)
         by_text = {text: token for token, text in enumerate(texts)}
         for name, family in families.items():
             for token in family:
                 shapes[token] = family[0]
-                others = [] if name == "0" else [other for other in family if other != token]
-                text = texts[token] if isinstance(name, str) and name != "0" else ""
+                is_word = isinstance(name, str) and name.isalpha()
+                others = [other for other in family if other != token] if is_word else []
+                text = texts[token] if is_word else ""
                 stems = [by_text[text[:end]] for end in range(len(text) - 1, 1, -1) if text[:end] in by_text]
                 spellings[token] = _padded([token, *others], SPELLINGS, token) + _padded(stems, STEMS, token)
 
@@ -116,6 +121,14 @@ class Vocabulary:
         return cls(
             torch.tensor(kinds), torch.tensor(shapes), torch.tensor(spellings), next(iter(markers), None)
         )
+
+
+def _family(text: str) -> str | None:
+    if _PATTERNS[Kind.NUMBER].match(text):
+        return "0"
+    if _INDENTATION.match(text):  # A loop that nests is indented further each time.
+        return "\n " if "\n" in text else " "
+    return word.lower() if (word := text.strip(" ")).isalpha() else None
 
 
 def _padded(tokens: list[int], length: int, filler: int) -> list[int]:

@@ -55,6 +55,12 @@ LOOPS = {
     "steps": numbered(["Stir the pot"] * 10, "Step {}: {}\n"),
     "counter on its own line": numbered(["Pleased"] * 14, "{}.\n{}\n"),
     "bracketed counter": numbered(["Pleased"] * 14, "{}) {}\n"),
+    "dashed counter": numbered(["Pleased"] * 14, "{} - {}\n"),
+    "items that begin with a number": numbered(["1984 by George Orwell"] * 10),
+    "commands": numbered(["`git status`"] * 14, "{}) {}\n"),
+    "headed commands": numbered(["`git status`"] * 14, "Step {}: {}\n"),
+    "chinese steps": numbered(["请稍等。"] * 14, "Step {}: {}\n"),
+    "unspaced items": numbered(["Pleased"] * 14, "{}、{}\n"),
     "references": numbered(["Smith, J. The history of rivers."] * 12, "[{}] {}\n"),
     "quoted references": numbered(['"I am a cat."'] * 12, "[{}] {}\n\n"),
     "bold item after a bracket": numbered(["**Leek**: a green vegetable"] * 10, "{}) {}\n"),
@@ -67,6 +73,16 @@ LOOPS = {
     "long counters": "".join(f"{number}. Pleased\n" for number in range(995, 1015)),
     "cycle": numbered(FOODS * 4),
     "shuffled cycle": numbered(rng.choice(FOODS) for _ in range(40)),
+    "quoted titles": '"The Ghost Within"\n\n' * 6,
+    "bold titles": "**The Ghost Within**\n\n" * 6,
+    "spaced stops": "".join(
+        f"The town lies in the {rng.choice(['north', 'south'])} of the county . " for _ in range(9)
+    ),
+    "nesting": "".join(
+        f'{"  " * depth}"child": {{\n{"  " * depth}  "name": "Root",\n' for depth in range(14)
+    ),
+    "empty brackets": "print" + "()" * 200,
+    "quotation marks": "wrote:" + " >>" * 90,
     "comma list": ", ".join(rng.choice(FOODS).lower() for _ in range(80)),
 }
 WANTED = {
@@ -76,6 +92,15 @@ WANTED = {
     "second copy of a list": numbered(FOODS) * 2,
     "chorus": SONG,
     "second copy of a song": SONG * 2,
+    "second copy of a song with a long chorus": "".join(
+        f"{verse}.\nRow on, my friends.\nHeave away, all.\n" for verse in STORY.split(". ")[:-1]
+    )
+    * 2,
+    "new sentences of old phrases": " ".join(
+        f"The {prize} for the best film of the year, as it happens, went to the {film} of the two."
+        for prize in ("medal", "cup", "shield", "crown")
+        for film in ("first", "second")
+    ),
     "like sentences": "We looked for the key in the long grass, and for the key in the long grass. " * 2,
     "results in words": "".join(f"The count is {number}.\n" for number in range(60)),
     "years": " ".join(f"The cup was won again in {year}." for year in range(1950, 1990)),
@@ -101,6 +126,12 @@ WANTED = {
     "decimals": "\n".join(f"{number}.5" for number in range(200)),
     "times table": "".join(f"7 x {number} = {7 * number}\n" for number in range(60)),
     "times table in words": "".join(f"7 times {number} is {7 * number}.\n" for number in range(60)),
+    "subtractions": "".join(f"{number} - x = {number - 4}\n" for number in range(60)),
+    "log lines": numbered(["INFO - Heartbeat received"] * 40, "09:30:{:02} - {}\n"),
+    "dates": numbered(["No events planned"] * 30, "2024-01-{:02} - {}\n"),
+    "file names": numbered(["txt is missing"] * 40, "{}.{}\n"),
+    "assertions": numbered(["== True"] * 40, "assert is_valid({}) {}\n"),
+    "histogram": numbered(["0"] * 100, "{}: {}\n"),
     "calls": "".join(f"print({number})\n" for number in range(100)),
     "subscripts": numbered(["and ready:"] * 40, "if cell[{}] {}\n"),
     "timestamps": numbered(["Heartbeat received"] * 40, "[09:30:{:02}] {}\n"),
