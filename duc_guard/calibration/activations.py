@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -65,13 +66,8 @@ class Activations:
         if not self._path.exists():
             partial = self._path.with_suffix(".partial")
             with partial.open("wb") as file:  # A full disk is then an error, not a fault in mapped memory.
-                for start in range(0, len(self._samples), BATCH):
-                    file.write(
-                        self._capture(self._samples[start : start + BATCH])
-                        .view(torch.int16)
-                        .numpy()
-                        .tobytes()
-                    )
+                for batch in batched(self._samples, BATCH, strict=False):
+                    file.write(self._capture(batch).view(torch.int16).numpy().tobytes())
             partial.replace(self._path)
         shape = (len(self), len(self._layers), self._model.identity.width)
         return np.memmap(self._path, np.int16, "r", shape=shape).transpose(1, 0, 2)

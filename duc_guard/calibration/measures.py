@@ -1,6 +1,7 @@
 """What calibration and evaluation measure of replies."""
 
 from collections.abc import Sequence
+from itertools import batched
 
 import torch
 from torch.nn import functional
@@ -20,9 +21,9 @@ def new_text_losses(
     Repeated text is left out, since any model finds it easy.
     """
     losses: list[float | None] = []
-    for first in range(0, len(texts), BATCH):
+    for batch in batched(zip(contexts, texts, strict=True), BATCH, strict=False):
         sequences, chosen = [], []
-        for context, text in zip(contexts[first : first + BATCH], texts[first : first + BATCH], strict=True):
+        for context, text in batch:
             tokens = model.tokenizer.encode(context + text, verbose=False)
             begin = max(len(model.tokenizer.encode(context, verbose=False)), 2)
             dropped = max(begin - CONTEXT_TOKENS, 0)

@@ -19,7 +19,7 @@ from duc_guard.guard.stream import decoder_blocks
 from duc_guard.guard.vocabulary import Vocabulary
 from duc_guard.text.prompts import Prompt
 
-Tokens = list[int]
+type Tokens = list[int]
 
 
 @dataclass(frozen=True)

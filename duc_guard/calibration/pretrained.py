@@ -93,7 +93,8 @@ def expects_centring(sae: Any, model: LanguageModel) -> bool:
     return bool(asked) and any(isinstance(module, nn.LayerNorm) for module in model.blocks[0].modules())
 
 
-Listing = tuple[dict[str, int | None], dict[str, str | None]]  # Each id's layer, and its Neuronpedia name.
+# Each id's layer, and its Neuronpedia name.
+type Listing = tuple[dict[str, int | None], dict[str, str | None]]
 
 
 def _list_folder(folder: Path) -> Listing:
@@ -104,7 +105,7 @@ def _list_folder(folder: Path) -> Listing:
             config = json.loads(path.read_bytes())
             fields = config | config.get("metadata", {})
             layers[each] = layer_of(fields.get("hook_name") or fields.get("hook_point") or "")
-        except (ValueError, TypeError, AttributeError):
+        except ValueError, TypeError, AttributeError:
             raise UserError(f"{path} is not a sae_lens configuration") from None
         neuronpedia[each] = fields.get("neuronpedia_id")
     if not layers:

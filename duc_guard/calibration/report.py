@@ -20,7 +20,7 @@ EXAMPLES = 6
 SHOWN_MODES: tuple[Mode, ...] = ("off", "on", "deactivate")
 CONTEXT_REPLIES = 48
 REPETITION_FEATURES, DAMPED_FEATURES = 6, 3  # Shown for each layer.
-Replies = Mapping[Mode, Sequence[Tokens]]
+type Replies = Mapping[Mode, Sequence[Tokens]]
 
 
 def write_report(run: Calibration, guard: Guard, quote_prompts: bool = False) -> str:

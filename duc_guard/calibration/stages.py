@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -19,8 +19,7 @@ from torch import Tensor
 
 from duc_guard.guard.edit import Edit
 
-Advance = Callable[[int], None]
-Result = TypeVar("Result")
+type Advance = Callable[[int], None]
 
 
 def default_cache() -> Path:
@@ -45,7 +44,7 @@ class Stages:
         """A place for a bulky file that the last stage's result determines."""
         return self.folder / f"{self._key}-{name}"
 
-    def run(
+    def run[Result](
         self, title: str, inputs: Any, work: Callable[[Advance], Result], total: int | None = None
     ) -> Result:
         self._key = digest(self._key, title, inputs)
@@ -53,7 +52,7 @@ class Stages:
         try:
             result, seconds = _load(path)
             self._console.print(f"{title}: cached")
-        except (FileNotFoundError, SafetensorError):
+        except FileNotFoundError, SafetensorError:
             started = time.monotonic()
             columns = TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
             with Progress(

@@ -52,7 +52,7 @@ def run(args: Namespace) -> None:
     _print_table(None, ["Mode", "Strengths", "Gated"], mixes)
     try:
         print_outcomes(manifest)
-    except (KeyError, TypeError, ValueError, AttributeError):
+    except KeyError, TypeError, ValueError, AttributeError:
         raise UserError(f"the measurements of the guard in {args.guard} are malformed") from None
 
 

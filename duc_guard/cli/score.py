@@ -56,13 +56,13 @@ def run(args: argparse.Namespace) -> None:
     print(json.dumps({"summary": figures}) if args.json else "\n" * listed + _summary_text(figures))
 
 
-def _json_row(file: str, line: int, score: "Score") -> str:
+def _json_row(file: str, line: int, score: Score) -> str:
     return json.dumps(
         {"file": file, "line": line, **vars(score), "loops": [vars(loop) for loop in score.loops]}
     )
 
 
-def _table_row(file: str, line: int, score: "Score") -> str:
+def _table_row(file: str, line: int, score: Score) -> str:
     spans = [f"{loop.start}-{loop.end} {loop.kind} x{loop.copies}" for loop in score.loops[:_SPANS_IN_TABLE]]
     if score.loop_count > len(spans):
         spans.append(f"and {score.loop_count - len(spans):,} more")

@@ -13,8 +13,8 @@ from duc_guard.evaluation.server import Server
 from duc_guard.evaluation.store import Store
 from duc_guard.guard.folder import Guard
 
-Backend = Local | Server
-Request = tuple[Backend, Job]
+type Backend = Local | Server
+type Request = tuple[Backend, Job]
 FEWEST_LOOPS, HARMLESS = "fewest loops", "best at no more harm"
 DETECTION = "repetition_detection"
 

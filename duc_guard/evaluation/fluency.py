@@ -1,6 +1,7 @@
 """Adds a second model's loss to a sample of each row's replies."""
 
 from collections.abc import Iterator, Sequence
+from itertools import batched
 
 from duc_guard.calibration.measures import BATCH, new_text_losses
 from duc_guard.calibration.model import LanguageModel
@@ -10,7 +11,7 @@ from duc_guard.evaluation.store import Store
 
 ESCAPE_CHARACTERS = 512
 COMPARED_ESCAPES = ("on", "backstop", "gated_dry")
-Passage = tuple[str, str]  # A context, and the text after it.
+type Passage = tuple[str, str]  # A context, and the text after it.
 
 
 def default_second_model(evaluated: str) -> str:
@@ -42,8 +43,7 @@ def add_losses(rows: Sequence[Row], model: LanguageModel, second_name: str, plan
     def work(passages: list[Passage]) -> Iterator[tuple[Passage, float | None]]:
         second = LanguageModel.load(second_name)
         passages = sorted(passages, key=lambda passage: len(passage[1]))  # Little padding.
-        for first in range(0, len(passages), BATCH):
-            batch = passages[first : first + BATCH]
+        for batch in batched(passages, BATCH, strict=False):
             yield from zip(batch, new_text_losses(second, *zip(*batch, strict=True)), strict=True)
 
     losses = store.fetch(

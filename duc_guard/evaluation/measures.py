@@ -99,7 +99,7 @@ class Row:
     def estimate(self, measure: str, cases: Collection[Case] | None = None) -> Estimate:
         return _estimate(measure, tuple(self.values(measure, cases).values()))
 
-    def harms_no_more_than(self, other: "Row") -> bool:
+    def harms_no_more_than(self, other: Row) -> bool:
         """On the prompts and tasks that both answered."""
         return all(
             self.average(measure, other.replies) <= max(other.average(measure, self.replies), 0)

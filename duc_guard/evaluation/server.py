@@ -88,11 +88,11 @@ class Unloaded(LanguageModel):
     """A served model's tokenizer and configuration, without its weights."""
 
     @classmethod
-    def describe(cls, name: str) -> "Unloaded":
+    def describe(cls, name: str) -> Unloaded:
         try:
             tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
             config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise UserError(f"cannot load the tokenizer of {name!r}; name a copy with --tokenizer") from None
         with torch.device("meta"):
             return cls(name, AutoModelForCausalLM.from_config(config), tokenizer)

@@ -5,15 +5,13 @@ import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rich.console import Console
 from rich.progress import track
 
 from duc_guard.calibration.stages import digest
 from duc_guard.errors import UserError
-
-Item = TypeVar("Item")
 
 
 class Store:
@@ -22,7 +20,7 @@ class Store:
         self._path = folder / "cache.sqlite"
         self._console = Console(stderr=True, markup=False, highlight=False)
 
-    def fetch(
+    def fetch[Item](
         self,
         title: str,
         items: Sequence[Item],

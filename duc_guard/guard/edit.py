@@ -47,15 +47,15 @@ class Edit(nn.Module):
     def tensors(self) -> dict[str, Tensor]:
         return {name: getattr(self, name) for name in TENSORS}
 
-    def with_tensors(self, **tensors: Tensor) -> "Edit":
+    def with_tensors(self, **tensors: Tensor) -> Edit:
         return Edit(self.layer, self.normalisation, self.top_k, **(self.tensors() | tensors))
 
-    def copy_to(self, device: torch.device | str, dtype: torch.dtype) -> "Edit":
+    def copy_to(self, device: torch.device | str, dtype: torch.dtype) -> Edit:
         return self.with_tensors(
             **{name: tensor.to(device, dtype) for name, tensor in self.tensors().items()}
         )
 
-    def keep(self, units: Tensor) -> "Edit":
+    def keep(self, units: Tensor) -> Edit:
         """The same edit on these units alone."""
         read = units
         if self.top_k:

@@ -95,6 +95,6 @@ def _stored_fingerprint(model: ModelIdentity, revision: str | None, cache_dir: s
             checkpoint = fetch(shards[last_norm(shards)])
         with safe_open(checkpoint, "pt") as tensors:
             weight = tensors.get_tensor(last_norm(tensors.keys()))
-    except (OSError, ValueError, SafetensorError):
+    except OSError, ValueError, SafetensorError:
         return []
     return fingerprint(nn.ModuleDict({"ln_1": nn.ParameterDict({"weight": weight})}), model.width)

@@ -6,7 +6,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-Codes = NDArray[np.uint32]
+type Codes = NDArray[np.uint32]
 
 SPACE, DOT, COMMA, STOP = map(ord, " !,\n")
 _TABLE_SIZE = 0x32400  # Past the last letter in Unicode.

@@ -2,12 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import cycle, islice
-from typing import TypeVar
-
-Token = TypeVar("Token")
 
 
-def token_repetition(tokens: Sequence[Token], start: int, group: int, length: int) -> list[Token]:
+def token_repetition[Token](tokens: Sequence[Token], start: int, group: int, length: int) -> list[Token]:
     """The first `start` tokens (the paper's N), then the next `group` (its M) over and over, to `length`."""
     return [*tokens[:start], *islice(cycle(tokens[start : start + group]), max(length - start, 0))]
 

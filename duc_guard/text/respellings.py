@@ -30,7 +30,7 @@ def respelt(a: str, b: str) -> bool:
 
 
 def _shared_start(a: str, b: str) -> int:
-    return sum(takewhile(bool, map(eq, a, b)))
+    return sum(takewhile(bool, map(eq, a, b, strict=False)))
 
 
 def respelt_runs(skeleton: Skeleton, settled: list[tuple[int, int]]) -> Iterator[tuple[int, int, int]]:

@@ -50,7 +50,7 @@ _TABLE = {
     },
 }
 _BY_MODEL_TYPE = {"gemma2": "Gemma-2-2B", "llama": "Llama-3.1-8B"}
-Scores = dict[str, dict[str, list[float]]]  # By question set and condition.
+type Scores = dict[str, dict[str, list[float]]]  # By question set and condition.
 
 
 def nearest_model(model_type: str) -> str:

@@ -21,7 +21,8 @@ from duc_guard.text.repeats import repeat_score
 DESCRIBED_FEATURES = 12
 CONTEXT_REPLIES = 48
 POOLED = "all"
-Table = dict[str, dict[str, list[Estimate]]]  # By question set and condition: one estimate for each ratio.
+# By question set and condition: one estimate for each ratio.
+type Table = dict[str, dict[str, list[Estimate]]]
 
 
 class RepeatCurse(TypedDict):

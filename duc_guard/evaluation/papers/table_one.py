@@ -22,7 +22,7 @@ from duc_guard.guard.stream import on_stream
 
 RATIOS = (0.1, 0.2, 0.5, 1.0)
 CONDITIONS = ("common", "repetition", "deactivated")
-Questions = Mapping[str, Sequence[Tokens]]
+type Questions = Mapping[str, Sequence[Tokens]]
 
 
 class Row(TypedDict):

@@ -12,7 +12,7 @@ from duc_guard.text.repeats import repeat_score
 
 THRESHOLDS = [step / 20 for step in range(1, 20)]
 LABELS = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
-Labelled = Sequence[tuple[str, bool]]
+type Labelled = Sequence[tuple[str, bool]]
 
 
 class Point(TypedDict):

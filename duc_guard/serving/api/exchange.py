@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 
 @dataclass
 class Exchange:
-    observe: "Callable[[Reply], Future[Note]]"
+    observe: Callable[[Reply], Future[Note]]
     header_options: dict[str, str]
     beam_search: bool = False  # Its steps reach the engine as one-token requests, which are not replies.
     # A note for each reply, by its place among the choices. None until the reply ends.
-    notes: "dict[tuple[int, str, int], Future[Note] | None]" = field(default_factory=dict)
+    notes: dict[tuple[int, str, int], Future[Note] | None] = field(default_factory=dict)
     unsent: int = 0  # Notes that are due.
 
 

@@ -70,7 +70,7 @@ def _fields(body: bytes) -> dict[str, Any]:
     """vLLM itself answers a body that is not a JSON object."""
     try:
         fields = json.loads(body) if any(word in body for word in _WORTH_PARSING) else {}
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return fields if isinstance(fields, dict) else {}
 

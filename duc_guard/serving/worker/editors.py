@@ -81,7 +81,7 @@ class SparseEditor(Editor):
     """Edits only the rows whose gate is open, through an operator that the compiler cannot see into."""
 
     reads_are_free = True
-    writer: ClassVar["SparseEditor | None"] = None  # The editor with weights for the step that is running.
+    writer: ClassVar[SparseEditor | None] = None  # The editor with weights for the step that is running.
 
     def __init__(self, max_tokens: int, device: torch.device) -> None:
         super().__init__(max_tokens, device)

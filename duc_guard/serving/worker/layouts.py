@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from duc_guard.errors import UserError
 
-Output = Tensor | tuple[Tensor | None, ...]
+type Output = Tensor | tuple[Tensor | None, ...]
 
 # By the class that defines `forward`. A pair does not prove a sum, so each entry was read in vLLM's source.
 _SUMMED = {  # (hidden, residual), which the next block adds up
