@@ -33,7 +33,9 @@ def test_no_prompt_of_the_user_enters_the_folder(tiny, folder):
     assert "come from bundled prompts" in page and 'class="reply"' in page
 
 
-def test_quoted_prompts_stay_text_in_a_browser(tiny, folder):
+def test_quoted_prompts_stay_text_in_a_browser(tiny, folder, monkeypatch):
+    # Only prompts that loop are quoted, and which of a random model's do depends on the CPU's rounding.
+    monkeypatch.setattr("duc_guard.calibration.report.ends_in_loop", lambda _: True)
     page = rendered(calibrate_on_own_prompts(tiny, folder, "--quote-prompts") / REPORT, folder / "profile")
     assert CANARY in page and "&lt;script&gt;" in page
     assert "<script" not in page and "<title>Guard for" in page
