@@ -102,7 +102,7 @@ def _build(kind, model, options, timed):
         from duc_guard.serving.worker.driver import Driver
         from duc_guard.serving.worker.editors import SparseEditor
 
-        time_methods(Driver, "admit", "before_forward", "before_sampling")
+        time_methods(Driver, "admit", "before_forward", "after_forward", "before_sampling")
         time_methods(SparseEditor, "edit_")
         time_methods(EditedBlocks, "key")
         return GuardedLLM(model, **options), {}

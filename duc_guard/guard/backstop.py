@@ -26,7 +26,7 @@ class Adjustments(NamedTuple):
     end_tokens: Tensor
     end_bias: Tensor
 
-    def rows(self, chosen: Tensor) -> Adjustments:
+    def rows(self, chosen: Tensor | slice) -> Adjustments:
         return Adjustments(*(part[chosen] for part in self))
 
     def apply_(self, logits: Tensor) -> None:

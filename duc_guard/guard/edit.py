@@ -44,6 +44,11 @@ class Edit(nn.Module):
         for name in TENSORS:
             self.register_buffer(name, tensors[name], persistent=False)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether each unit reads the stream as it is, whatever the other units do."""
+        return self.normalisation == "none" and not self.top_k
+
     def tensors(self) -> dict[str, Tensor]:
         return {name: getattr(self, name) for name in TENSORS}
 
@@ -100,7 +105,7 @@ def merge(edits: Sequence[Edit]) -> dict[int, list[Edit]]:
     by_layer: dict[int, list[Edit]] = {}
     for layer in sorted({edit.layer for edit in edits}):
         here = [edit for edit in edits if edit.layer == layer]
-        plain = [edit for edit in here if edit.normalisation == "none" and not edit.top_k]
+        plain = [edit for edit in here if edit.is_plain]
         by_layer[layer] = [edit for edit in here if edit not in plain]
         if plain:
             joined = {

@@ -146,7 +146,7 @@ def test_chunked_prefill_and_preemption_change_nothing(engines, tiny):
 
 
 def test_speculation_changes_nothing_in_the_form_that_a_gpu_runs(engines, tiny):
-    result = engines.run(tiny, [MIXED], speculative_config=NGRAM, as_on_gpu=True, **CROWDED)
+    result = engines.run(tiny, [MIXED], speculative_config=NGRAM, editor="TracedEditor", **CROWDED)
     counters = result["counters"]
     assert counters["vllm:num_preemptions"] > 5
     assert (

@@ -39,7 +39,14 @@ SHARE = {"float32": 0.001, "float16": 0.03, "bfloat16": 0.15}
 def test_the_edit_lands_on_the_calibrated_stream(engines, tiny_models, rig, family, backend, dtype):
     model, prompt = tiny_models(family), words(10, 2)
     requests = [request(prompt, 12, "induce")]  # It needs no loop, and it reads the stream.
-    result = engines.run(model, [requests], rig=rig, as_on_gpu=rig == "0.36", model_impl=backend, dtype=dtype)
+    result = engines.run(
+        model,
+        [requests],
+        rig=rig,
+        editor="KernelEditor" if rig == "0.36" else None,
+        model_impl=backend,
+        dtype=dtype,
+    )
 
     ((choice,),) = result["rounds"][0]
     _, edited = model.reference(prompt, 0, choice["tokens"], duc_guard="induce")

@@ -31,8 +31,8 @@ SET_UPS = {
     "0.32-v2 runner V2": {},
     "0.36 tensor parallel": TENSOR,
     "0.36 pipeline parallel": PIPELINE,
-    "0.36 speculation": {"speculative_config": NGRAM, "as_on_gpu": True},
-    "0.36 compiled and asynchronous": COMPILED | {"as_on_gpu": True, "asynchronous": True},
+    "0.36 speculation": {"speculative_config": NGRAM, "editor": "TracedEditor"},
+    "0.36 compiled and asynchronous": COMPILED | {"editor": "KernelEditor", "asynchronous": True},
 }
 
 

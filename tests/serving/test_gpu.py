@@ -1,4 +1,4 @@
-"""Real engines on a GPU, against transformers on the CPU."""
+"""Real engines on a GPU, against transformers on the CPU and against plain vLLM."""
 
 import pytest
 import torch
@@ -14,15 +14,21 @@ GRAPHS = {"enforce_eager": False}
 SET_UPS = {
     "eager": {},
     "graphs": GRAPHS,
+    "traced": GRAPHS | {"editor": "TracedEditor"},
     "preemption": GRAPHS | CROWDED,
     "speculation": GRAPHS | CROWDED | {"speculative_config": NGRAM},
 }
 
 
+@pytest.fixture(scope="module")
+def tiny(tiny_models):
+    return tiny_models("mistral")
+
+
 @pytest.mark.parametrize("name", SET_UPS)
 def test_each_mode_equals_transformers(engines, tiny, name):
     set_up, rounds = SET_UPS[name], [MIXED, MIXED[1:2]]
-    result = engines.run(tiny, rounds, rig="gpu", gpu_memory_utilization=0.1, **set_up)
+    result = engines.run(tiny, rounds, rig="gpu", **set_up)
     assert (result["counters"]["vllm:num_preemptions"] > 0) == ("num_gpu_blocks_override" in set_up)
     if "speculative_config" in set_up:
         assert result["counters"]["vllm:spec_decode_num_accepted_tokens"] > 0
@@ -32,8 +38,18 @@ def test_each_mode_equals_transformers(engines, tiny, name):
         tiny.check(requests, outputs)
 
 
+def test_an_unedited_reply_is_plain_vllms_in_bfloat16(engines, tiny):
+    requests = [request(words(10 + seed, seed), 20, mode) for seed in range(4) for mode in ("off", "on")]
+    ours, theirs = (
+        engines.run(tiny, [requests], rig="gpu", guarded=guarded, dtype="bfloat16", **GRAPHS)["rounds"][0]
+        for guarded in (True, False)
+    )
+    for (one,), (other,) in zip(ours, theirs, strict=True):
+        assert (one["tokens"], one["logprobs"]) == (other["tokens"], other["logprobs"])
+
+
 def test_the_server(tiny, tmp_path):
-    flags = ["--guard", tiny.guard, "--dtype", "float32", "--gpu-memory-utilization", 0.1, *SMALL]
+    flags = ["--guard", tiny.guard, "--dtype", "float32", "--gpu-memory-utilization", 0.02, *SMALL]
     with serving(tiny.folder, *flags, log=tmp_path / "log", rig="gpu") as server:
         for mode in ("off", "on"):
             reply = server.client.completions.create(

@@ -11,7 +11,9 @@ def test_the_guard_on_runner_v2_equals_transformers(engines, tiny):
     afterwards = [request(prompt + edited, 2, "off")]
     crowded = {"max_model_len": 96, "num_gpu_blocks_override": 7, "max_num_batched_tokens": 24}
 
-    result = engines.run(tiny, [requests, afterwards], rig="0.36", as_on_gpu=True, max_num_seqs=4, **crowded)
+    result = engines.run(
+        tiny, [requests, afterwards], rig="0.36", editor="KernelEditor", max_num_seqs=4, **crowded
+    )
 
     assert [choice["note"]["acted"] for (choice,) in result["rounds"][0]] == [False, True, True]
     assert result["counters"]["vllm:num_preemptions"] > 0

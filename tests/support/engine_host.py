@@ -15,12 +15,12 @@ def run(job):
 
     from duc_guard.serving.offline import GuardedLLM
     from duc_guard.serving.patching import around
-    from duc_guard.serving.worker import compiled
+    from duc_guard.serving.worker import compiled, editors
     from duc_guard.serving.worker.guarding import Guarding
 
     compiled.ON_MISFIT = "fail_on_recompile"  # Falling back would hide a loss of speed.
-    if job["as_on_gpu"]:
-        Guarding.reads_are_free = lambda _: False
+    if job["editor"]:
+        Guarding.editor_for = lambda *_: getattr(editors, job["editor"])
     if job["asynchronous"]:  # The default on a GPU, which the CPU platform switches off.
 
         @around(CpuPlatform, "check_and_update_config")

@@ -41,19 +41,19 @@ class Engines(ExitStack):
         super().__init__()
         self._folder, self._hosts, self._numbers = folder, {}, count()
 
-    def run(
-        self, model, rounds, *, rig="0.32", guarded=True, as_on_gpu=False, asynchronous=False, **arguments
-    ):
+    def run(self, model, rounds, *, rig="0.32", guarded=True, editor=None, asynchronous=False, **arguments):
         """`result["rounds"][round][request][choice]` has tokens, logprobs, cached and note."""
         arguments = {**ARGUMENTS, "model": str(model.folder), **arguments}
         if guarded:
             arguments = {"guard": str(model.guard), "allow_induce": True, **arguments}
         if rig == "0.36":
             arguments["kernel_config"] = {"enable_jit_warmup": False}
+        if rig == "gpu":
+            arguments["gpu_memory_utilization"] = 0.02  # Only vLLM's check for free memory reads it.
         job = {
             "arguments": arguments,
             "rounds": rounds,
-            "as_on_gpu": as_on_gpu,
+            "editor": editor,
             "asynchronous": asynchronous,
         }
         path = self._folder / f"{next(self._numbers)}.json"

@@ -12,8 +12,10 @@ from duc_guard.guard.backstop import Adjustments
 from duc_guard.guard.controller import Controller, Decision
 from duc_guard.guard.gate import Verdict, reach_for
 from duc_guard.guard.history import Rows
+from duc_guard.guard.manifest import Mix
 from duc_guard.serving.served import Served, stamped_choice
 from duc_guard.serving.worker.backlog import Backlog
+from duc_guard.serving.worker.beside import Replays, side_stream
 from duc_guard.serving.worker.compiled import EXAMPLE_ROWS, MIN_ROWS, compile_for_any_rows
 from duc_guard.serving.worker.editors import Editor
 
@@ -44,7 +46,10 @@ class Driver:
         self._prompt_lengths = np.full(slots, _UNGUARDED)
         self._reply_starts = torch.full((slots,), _UNGUARDED, device=self.device)
         self._recomputed: dict[int, Tensor] = {}  # Weights of the rows that a resumed reply has behind it.
-        self._pending: tuple[Decision, Tensor] | None = None
+        self._arrivals: dict[int, tuple[Mix, Sequence[int], Sequence[int], int | None]] = {}
+        self._side = side_stream(self.device)
+        self._respond: Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Adjustments]] = self._weigh_and_adjust
+        self._pending: tuple[Decision | Adjustments, Step] | None = None
         self._backlog = Backlog(slots, self._judge) if editor.reads_are_free else None
 
     @torch.inference_mode()
@@ -63,6 +68,14 @@ class Driver:
             decision = _select(decision, torch.arange(EXAMPLE_ROWS))
         self._adjustments = compile_for_any_rows(controller.adjustments, decision)
 
+    @torch.inference_mode()
+    def capture(self, most_rows: int) -> None:
+        self._respond = Replays(self._weigh_and_adjust, max(most_rows, MIN_ROWS), self.device)
+
+    def _weigh_and_adjust(self, slots: Tensor, indices: Tensor, tokens: Tensor) -> tuple[Tensor, Adjustments]:
+        decision = self._decide(slots, indices, tokens, self._longest_reach)
+        return decision.weights, self._adjustments(decision)
+
     def admit(
         self,
         slot: int,
@@ -73,39 +86,71 @@ class Driver:
     ) -> None:
         """`judged` is a resumed reply but for its last token. `prompt` is empty if it came as embeddings."""
         self._recomputed.pop(slot, None)
+        self._arrivals.pop(slot, None)
         mix = self._served.mix(stamped_choice(sampling_params))
         if self._backlog:
             self._backlog.admit(slot, mix is not None, bool(mix and mix.gated and not judged))
         if mix is None:
             prompt_length = _UNGUARDED
         else:
-            weights = self._controller.admit(slot, mix, prompt, judged, sampling_params.eos_token_id)
-            if len(weights) and mix.edits_stream:
-                self._recomputed[slot] = weights
+            self._arrivals[slot] = mix, prompt, judged, sampling_params.eos_token_id
         if self._prompt_lengths[slot] != prompt_length:
             self._prompt_lengths[slot] = prompt_length
             self._reply_starts[slot].fill_(prompt_length)
 
     def before_forward(self, step: Step) -> None:
-        self._editor.clear()
         self._pending = None
-        longest_reply = int((step.starts + step.counts - self._prompt_lengths[step.slots]).max())
-        if longest_reply <= 0:
+        reply_lengths = step.starts + step.counts - self._prompt_lengths[step.slots]
+        if (longest_reply := int(reply_lengths.max())) <= 0:
+            self._editor.clear()
             return
-        reach, no_drafts = reach_for(longest_reply), len(step.logits_rows) == len(step.slots)
-        if self._backlog:
-            if no_drafts and self._backlog.defer(self._on_host(step), reach):
-                return
-            self._backlog.clear()
+        if self._arrivals and self._arrivals.keys() & set(step.slots[reply_lengths > 0].tolist()):
+            self._start_gates()
+        with self._side.work():
+            self._editor.clear()
+            if self._backlog:
+                self._judge_unless_calm(step, self._backlog, reach_for(longest_reply))
+            else:
+                rows, *inputs = self._inputs(step)
+                weights, adjustments = self._respond(*inputs)
+                self._editor.write(rows, weights[: len(rows)])
+                self._pending = adjustments, step
+            if self._recomputed and self._pending:
+                self._write_recomputed(step)
+        if not self._editor.awaits_weights:
+            self._side.join()
+
+    def after_forward(self) -> None:
+        if self._pending:
+            self._side.join()
+        if self._arrivals:  # A prompt needs no gate, so a GPU is kept busy meanwhile.
+            self._start_gates()
+
+    @torch.inference_mode()
+    def _start_gates(self) -> None:
+        with self._side.work(reads_main=False):
+            for slot, (mix, prompt, judged, end_token) in self._arrivals.items():
+                weights = self._controller.admit(slot, mix, prompt, judged, end_token)
+                if len(weights) and mix.edits_stream:
+                    self._recomputed[slot] = weights
+        self._arrivals.clear()
+
+    def _inputs(self, step: Step) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The rows to judge, and their slots, indices and tokens."""
         rows, slots = _padded(step.logits_rows), _padded(step.logits_slots).long()
-        indices = step.positions[rows] - self._reply_starts[slots]
-        decision = self._decide(slots, indices, step.tokens[rows].long(), reach)
-        if self._backlog and no_drafts:
-            self._backlog.note(decision, indices)
-        self._pending = decision, step.logits_rows
+        return rows, slots, step.positions[rows] - self._reply_starts[slots], step.tokens[rows].long()
+
+    def _judge_unless_calm(self, step: Step, backlog: Backlog, reach: int) -> None:
+        no_drafts = len(step.logits_rows) == len(step.slots)
+        if no_drafts and backlog.defer(self._on_host(step), reach):
+            return
+        backlog.clear()
+        rows, slots, indices, tokens = self._inputs(step)
+        decision = self._decide(slots, indices, tokens, reach)
+        if no_drafts:
+            backlog.note(decision, indices)
         self._editor.write(rows, decision.weights)
-        if self._recomputed:
-            self._write_recomputed(step)
+        self._pending = decision, step
 
     def _on_host(self, step: Step) -> NDArray[np.int64]:
         rows = step.logits_rows.numpy()
@@ -131,22 +176,21 @@ class Driver:
         """Apply the backstop. `logits_rows` is needed where this worker samples a share of the batch."""
         if self._pending is None:
             return
-        (decision, judged_rows), self._pending = self._pending, None
-        if logits_rows is not None and logits_rows is not judged_rows:
-            decision = _select(decision, _padded((logits_rows[:, None] == judged_rows).int().argmax(1)))
-        if not self._editor.reads_are_free:
-            self._adjust_(logits, decision)
-        elif len(open_rows := decision.backstop[: len(logits)].nonzero()[:, 0]):
+        (found, step), self._pending = self._pending, None
+        share = None
+        if logits_rows is not None and logits_rows is not step.logits_rows:
+            share = (logits_rows[:, None] == step.logits_rows).int().argmax(1)
+        if isinstance(found, Adjustments):
+            found.rows(slice(len(logits)) if share is None else share).apply_(logits)
+        else:
+            self._adjust_open_rows_(logits, found if share is None else _select(found, share))
+
+    def _adjust_open_rows_(self, logits: Tensor, decision: Decision) -> None:
+        if len(open_rows := decision.backstop[: len(logits)].nonzero()[:, 0]):
             chosen = logits if len(open_rows) == len(logits) else logits[open_rows]
-            self._adjust_(chosen, _select(decision, _padded(open_rows)))
+            self._adjustments(_select(decision, _padded(open_rows))).rows(slice(len(chosen))).apply_(chosen)
             if chosen is not logits:
                 logits[open_rows] = chosen
-
-    def _adjust_(self, logits: Tensor, decision: Decision) -> None:
-        adjustments = self._adjustments(decision)
-        if len(logits) < MIN_ROWS:
-            adjustments = Adjustments(*(part[: len(logits)] for part in adjustments))
-        adjustments.apply_(logits)
 
 
 def _padded(values: Tensor) -> Tensor:

@@ -11,13 +11,15 @@ from torch import Tensor, nn
 from vllm.model_executor.models.utils import PPMissingLayer
 
 from duc_guard.guard.edit import Edit, Term, merge
+from duc_guard.serving.worker.beside import side_stream
 from duc_guard.serving.worker.layouts import Output, is_summed, parts
 
 
 class Editor:
     """`weights` has a row for each token of the step. It is all zero after `clear`."""
 
-    reads_are_free: ClassVar[bool]
+    reads_are_free: ClassVar[bool] = False
+    awaits_weights: ClassVar[bool] = False  # Its sites wait for the side stream, so the model need not.
 
     def __init__(self, max_tokens: int, device: torch.device) -> None:
         self.weights = torch.zeros((max_tokens, len(Term)), device=device)
@@ -54,9 +56,7 @@ def _change(edits: Sequence[Edit] | nn.ModuleList, stream: Tensor, weights: Tens
 
 
 class TracedEditor(Editor):
-    """Edits every row, most of them by zero: fixed shapes and buffers, for CUDA graphs."""
-
-    reads_are_free = False
+    """Edits every row, most of them by zero: for CUDA graphs, where an SAE is not plain."""
 
     def _site(self, layer: int, edits: list[Edit], summed: bool, dtype: torch.dtype) -> nn.Module:
         return _TracedSite([edit.copy_to(self.weights.device, dtype) for edit in edits], self.weights, summed)
@@ -75,6 +75,38 @@ class _TracedSite(nn.Module):
         stream = hidden if residual is None else hidden + residual
         hidden = hidden + _change(self.edits, stream, self.weights[: stream.shape[-2]].to(stream.dtype))
         return hidden if isinstance(output, Tensor) else (hidden, *output[1:])
+
+
+class KernelEditor(Editor):
+    """Edits only the rows whose gate is open, with no look from the host. Every edit must be plain."""
+
+    awaits_weights = True
+
+    def _site(self, layer: int, edits: list[Edit], summed: bool, dtype: torch.dtype) -> nn.Module:
+        (edit,) = edits
+        return _KernelSite(edit.copy_to(self.weights.device, dtype), self.weights, summed)
+
+
+class _KernelSite(nn.Module):
+    weights: Tensor
+
+    def __init__(self, edit: Edit, weights: Tensor, summed: bool) -> None:
+        super().__init__()
+        self.edit = edit.with_tensors(**{name: part.contiguous() for name, part in edit.tensors().items()})
+        self.summed = summed
+        self.register_buffer("weights", weights, persistent=False)
+
+    def forward(self, output: Output) -> Output:
+        tensors = list(self.edit.tensors().values())
+        torch.ops.duc_guard.edit_when_judged(*parts(output, self.summed), self.weights, tensors)
+        return output
+
+
+def _edit_when_judged(hidden: Tensor, residual: Tensor | None, weights: Tensor, edit: list[Tensor]) -> None:
+    from duc_guard.serving.worker.kernels import add_edit_  # A CPU build need not have Triton.
+
+    side_stream(weights.device).join()
+    add_edit_(hidden, residual, weights, edit)
 
 
 class SparseEditor(Editor):
@@ -127,3 +159,6 @@ _library = torch.library.Library("duc_guard", "DEF")
 _library.define("edit_open_rows(Tensor(a!) hidden, Tensor? residual, int layer) -> ()")
 _library.impl("edit_open_rows", _edit_open_rows, "CPU")
 _library.impl("edit_open_rows", lambda hidden, residual, layer: None, "Meta")
+_library.define("edit_when_judged(Tensor(a!) hidden, Tensor? residual, Tensor weights, Tensor[] edit) -> ()")
+_library.impl("edit_when_judged", _edit_when_judged, "CompositeExplicitAutograd")
+_library.impl("edit_when_judged", lambda hidden, residual, weights, edit: None, "Meta")

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from vllm.config import CompilationMode
+from vllm.config import CompilationMode, CUDAGraphMode
 
+from duc_guard.guard.edit import Edit
 from duc_guard.guard.stream import decoder_blocks
 from duc_guard.serving.served import load_served
 from duc_guard.serving.worker import runner_v1, runner_v2
 from duc_guard.serving.worker.driver import Driver
-from duc_guard.serving.worker.editors import SparseEditor, TracedEditor
+from duc_guard.serving.worker.editors import Editor, KernelEditor, SparseEditor, TracedEditor
 
 
 class Guarding:
@@ -21,9 +22,7 @@ class Guarding:
         config, runner = self.vllm_config, self.model_runner
         served = load_served(config)
         guard = served.guard
-        editor = (SparseEditor if self.reads_are_free() else TracedEditor)(
-            config.scheduler_config.max_num_batched_tokens, self.device
-        )
+        editor = self.editor_for(guard.edits)(config.scheduler_config.max_num_batched_tokens, self.device)
         if guard.edits:
             blocks = decoder_blocks(runner.get_model(), guard.manifest.model.layers)
             editor.attach(blocks, guard.edits, config.model_config.dtype)
@@ -32,11 +31,21 @@ class Guarding:
         )
         (runner_v2 if hasattr(runner, "model_state") else runner_v1).attach(runner, self._driver)
 
-    def reads_are_free(self) -> bool:
+    def editor_for(self, edits: list[Edit]) -> type[Editor]:
         """On a CPU, work can be skipped after a look at a tensor. On a GPU, that look would stall."""
-        return bool(self.device.type == "cpu")
+        if self.device.type == "cpu":
+            return SparseEditor
+        return KernelEditor if all(edit.is_plain for edit in edits) else TracedEditor
 
     def compile_or_warm_up_model(self) -> Any:
-        if self.vllm_config.compilation_config.mode != CompilationMode.NONE:
+        config = self.vllm_config
+        if config.compilation_config.mode != CompilationMode.NONE:
             self._driver.compile()
+        if self.device.type == "cuda" and config.compilation_config.cudagraph_mode != CUDAGraphMode.NONE:
+            self._driver.capture(self._driver.slots * (1 + config.num_speculative_tokens))
         return super().compile_or_warm_up_model()  # type: ignore[misc]
+
+    def execute_model(self, *args: Any, **kwargs: Any) -> Any:
+        output = super().execute_model(*args, **kwargs)  # type: ignore[misc]
+        self._driver.after_forward()
+        return output
