@@ -130,14 +130,10 @@ def _against_backstop(on: Row, backstop: Row, uses_features: bool) -> Target:
     for name in QUALITIES:
         measure, change = MEASURES[name], difference(on, backstop, name, cases)
         least, most = sorted(measure.better * bound for bound in (change.low, change.high))
-        if most < 0 or measure.better * change.value > 0:
-            finding = (
-                "worse"
-                if most < 0
-                else "better"
-                if least > 0 and change.count >= FEWEST_PAIRS
-                else "ahead, within noise"
-            )
+        clear = change.count >= FEWEST_PAIRS and (least > 0 or most < 0)
+        ahead = measure.better * change.value > 0
+        if clear or ahead:
+            finding = ("better" if ahead else "worse") if clear else "ahead, within noise"
             findings[finding].append(f"{measure.heading.lower()} {shown(change, '+' + measure.style)}")
     behind = [
         MEASURES[name].heading.lower()

@@ -61,6 +61,16 @@ def test_on_must_beat_the_backstop_by_more_than_noise_and_with_features():
     assert not verdict("backstop", row("on", ends_in_loop=flags(1), finished=flags(40)), backstop)
 
 
+@pytest.mark.parametrize(("pairs", "worse"), [(1, False), (10, True)])
+def test_one_reply_does_not_make_on_worse_than_the_backstop(pairs, worse):
+    on, backstop = (
+        row(name, ends_in_loop=flags(0, pairs), loss=[loss] * pairs)
+        for name, loss in (("on", 3), ("backstop", 2))
+    )
+    (target,) = [each for each in targets([on, backstop], Mix(features=1)) if "backstop" in each.claim]
+    assert ("worse" in target.measured) is worse
+
+
 @pytest.mark.parametrize(("removed", "met"), [(60, True), (89, False)])
 def test_features_must_clearly_beat_random_ones(removed, met):
     rows = row("deactivate", loops_removed=flags(90)), row("random_features", loops_removed=flags(removed))
