@@ -39,14 +39,10 @@ SHARE = {"float32": 0.001, "float16": 0.03, "bfloat16": 0.15}
 def test_the_edit_lands_on_the_calibrated_stream(engines, tiny_models, rig, family, backend, dtype):
     model, prompt = tiny_models(family), words(10, 2)
     requests = [request(prompt, 12, "induce")]  # It needs no loop, and it reads the stream.
-    result = engines.run(
-        model,
-        [requests],
-        rig=rig,
-        editor="KernelEditor" if rig == "0.36" else None,
-        model_impl=backend,
-        dtype=dtype,
-    )
+    # Triton's interpreter computes with bfloat16 as if it were an integer.
+    on_gpu = "TracedEditor" if dtype == "bfloat16" else "KernelEditor"
+    editor = on_gpu if rig == "0.36" else None
+    result = engines.run(model, [requests], rig=rig, editor=editor, model_impl=backend, dtype=dtype)
 
     ((choice,),) = result["rounds"][0]
     _, edited = model.reference(prompt, 0, choice["tokens"], duc_guard="induce")
