@@ -34,16 +34,17 @@ def word_vocabulary(size):
     return Vocabulary(kinds, tokens, tokens[:, None].repeat(1, SPELLINGS + STEMS), None)
 
 
+def random_edit(layer, units, width):
+    sizes = {"encoder": (units, width), "bias": (units,), "threshold": (units,), "decoder": (units, width)}
+    sizes |= dict.fromkeys(("gains", "offsets"), (len(Term), units))
+    return Edit(layer, **{name: torch.randn(size) / width**0.5 for name, size in sizes.items()})
+
+
 def random_edits(shape):
     """As large as the full preset's."""
     recipe = load_recipe(None, preset="full")
     units, width, depth = recipe.kept_features + PROBE_RANK, shape["hidden_size"], shape["num_hidden_layers"]
-    sizes = {"encoder": (units, width), "bias": (units,), "threshold": (units,), "decoder": (units, width)}
-    sizes |= dict.fromkeys(("gains", "offsets"), (len(Term), units))
-    return [
-        Edit(depth - index, **{name: torch.randn(size) / width**0.5 for name, size in sizes.items()})
-        for index in range(recipe.layer_count)
-    ]
+    return [random_edit(depth - index, units, width) for index in range(recipe.layer_count)]
 
 
 class GuardedStep:

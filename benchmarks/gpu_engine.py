@@ -17,27 +17,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models
 
+from benchmarks.decode_step import LARGE, MIX, PROBE_RANK, random_edit
 from duc_guard.calibration.recipe import load_recipe
-from duc_guard.guard.edit import Edit, Term
 from duc_guard.guard.folder import Guard, save_guard
 from duc_guard.guard.identity import identify
-from duc_guard.guard.manifest import EditEntry, Manifest, Mix
+from duc_guard.guard.manifest import EditEntry, Manifest
 from duc_guard.text.intervals import mean
 
-SHAPE = {
-    "hidden_size": 4096,
-    "intermediate_size": 14336,
-    "num_hidden_layers": 32,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "vocab_size": 128256,
-    "sliding_window": None,
-}
-PROBE_RANK, WORDS = 64, range(1000, 20000)
+SHAPE = LARGE | {"num_attention_heads": 32, "num_key_value_heads": 8, "sliding_window": None}
+WORDS = range(1000, 20000)
 
 
 class Workload(NamedTuple):
@@ -88,11 +79,8 @@ def save_model_and_guard(folder):
     entries.append(EditEntry(kind="probe", layer=identity.layers // 2))
     for entry in entries:
         units = recipe.kept_features if entry.kind == "sae" else PROBE_RANK
-        sizes = dict.fromkeys(("encoder", "decoder"), (units, identity.width))
-        sizes |= dict.fromkeys(("bias", "threshold"), (units,))
-        sizes |= dict.fromkeys(("gains", "offsets"), (len(Term), units))
-        edits.append(Edit(entry.layer, **{name: 0.01 * torch.randn(size) for name, size in sizes.items()}))
-    manifest = Manifest(model=identity, modes={"on": Mix(features=1, backstop=1)}, edits=entries)
+        edits.append(random_edit(entry.layer, units, identity.width))
+    manifest = Manifest(model=identity, modes={"on": MIX}, edits=entries)
     save_guard(Guard(manifest, edits), folder / "guard")
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from duc_guard.guard.history import REACH, Histories, Rows, age_of_latest
+from duc_guard.guard.phrases import KEY_MODULUS
 
 ITEM_TOKENS = 128  # A longer item is known by its end.
 WINDOW = 256
@@ -11,7 +12,6 @@ STALE_ITEMS, THIRD_ITEMS, THIRD_SHARE, MOVED_ITEMS = 4, 2, 0.25, 2  # What makes
 SAME_PERIOD = 0.8  # Counters and separators make the rounds of a cycle differ in length.
 _NEW = REACH  # As an item's period.
 _BEFORE_START = -1
-_MODULUS = 2**31 - 1
 
 
 class Cycles:
@@ -25,7 +25,7 @@ class Cycles:
     def follow(self, rows: Rows, keys: Tensor, item_ends: Tensor, reach: int) -> Tensor:
         """Whether the row ends an item of a cycle. Both tensors are [rows, ITEM_TOKENS], newest first."""
         own = self._ages[:ITEM_TOKENS] <= age_of_latest(item_ends[:, 1:])[:, None]
-        item = ((keys * own).sum(1) % _MODULUS * item_ends[:, 0]).int()
+        item = ((keys * own).sum(1) % KEY_MODULUS * item_ends[:, 0]).int()
         distance = age_of_latest(self._items.push(rows, item, reach)[:, 1:] == item[:, None]) + 1
         periods = self._periods.push(rows, distance.masked_fill(distance >= reach, _NEW) * (item > 0), WINDOW)
 

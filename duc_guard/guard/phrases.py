@@ -22,8 +22,8 @@ EMPTY_ITEMS_ALLOWANCE = 96  # bare counters
 RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
 NUMBERS_ALLOWANCE = 384  # arrays and matrices
 
-_MODULUS = 2**31 - 1
-_MULTIPLIERS = [pow(48271, 7 * age + 3, _MODULUS) for age in range(CONTEXT)]
+KEY_MODULUS = 2**31 - 1
+_MULTIPLIERS = [pow(48271, 7 * age + 3, KEY_MODULUS) for age in range(CONTEXT)]
 
 
 class Phrase(NamedTuple):
@@ -64,11 +64,11 @@ class Phrases:
         shapes = self._vocabulary.shapes[recent[:, :CONTEXT]]
         meanings = torch.where(own[Kind.NUMBER], recent[:, :CONTEXT], shapes)
         meanings = meanings.masked_fill(prose[:, None] & own[Kind.SEPARATOR], self._vocabulary.blank)
-        key = ((meanings + 1) * self._multipliers).masked_fill(outside, 0).sum(1) % _MODULUS
+        key = ((meanings + 1) * self._multipliers).masked_fill(outside, 0).sum(1) % KEY_MODULUS
         return Phrase(
             key=key.masked_fill(own[Kind.INITIAL][:, 0] & cuts[:, 0], 0),  # Any letter may count a list.
             key_length=CONTEXT - outside.sum(1),
-            shape_key=(shapes * self._multipliers)[:, :WORDS_KEY].sum(1) % _MODULUS,
+            shape_key=(shapes * self._multipliers)[:, :WORDS_KEY].sum(1) % KEY_MODULUS,
             undecided=context.in_counter(),
             separator=context.between_sentences(),
             trailing_separators=age_of_latest(~own[Kind.SEPARATOR]),
@@ -103,4 +103,4 @@ def _allowance(context: Context) -> Tensor:
 
 def prompt_shape_keys(shapes: NDArray[np.int64]) -> NDArray[np.int64]:
     """`Phrase.shape_key` at every position of a sequence."""
-    return np.convolve(shapes, _MULTIPLIERS[:WORDS_KEY], "valid") % _MODULUS
+    return np.convolve(shapes, _MULTIPLIERS[:WORDS_KEY], "valid") % KEY_MODULUS

@@ -76,9 +76,7 @@ class Vocabulary:
     """Each table has one row per token, then one for `blank`, which stands before a reply's start."""
 
     kinds: Tensor
-    shapes: (
-        Tensor  # One id for all spellings of a word, and one for all numbers, and one for any indentation.
-    )
+    shapes: Tensor  # One id for all spellings of a word, one for all numbers, and one for any indentation.
     spellings: Tensor  # `SPELLINGS` tokens of the same word, then `STEMS` that spell it in smaller pieces.
     reasoning: tuple[int, int] | None
 
@@ -108,9 +106,9 @@ class Vocabulary:
         shapes, spellings = [0] * len(kinds), [[0]] * len(kinds)
         by_text = {text: token for token, text in enumerate(texts)}
         for name, family in families.items():
+            is_word = isinstance(name, str) and name.isalpha()
             for token in family:
                 shapes[token] = family[0]
-                is_word = isinstance(name, str) and name.isalpha()
                 others = [other for other in family if other != token] if is_word else []
                 text = texts[token] if is_word else ""
                 stems = [by_text[text[:end]] for end in range(len(text) - 1, 1, -1) if text[:end] in by_text]
