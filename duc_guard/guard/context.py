@@ -47,7 +47,9 @@ class Context:
         self.numeric = number | (self._marker & before[Kind.NUMBER])
 
         after_figure = before[Kind.HUNDREDS] | (before[Kind.NUMBER] & ~own[Kind.MARKER])
-        self.boundary = newline | (own[Kind.STOP] & (before[Kind.LETTER] | after_figure))
+        after_initial = before[Kind.INITIAL] & (before[Kind.SPACED] | ~earlier[Kind.LETTER])  # as in `U.S.`
+        after_word = before[Kind.LETTER] & ~after_initial
+        self.boundary = newline | (own[Kind.STOP] & (after_word | after_figure))
         self._comma = own[Kind.COMMA] & before[Kind.LETTER]
         this_sentence = self.boundary.cumsum(1) == self.boundary[:, :1]
         self._comma_list = (self._comma & this_sentence).sum(1) >= LIST_COMMAS

@@ -101,6 +101,9 @@ WANTED = {
         for prize in ("medal", "cup", "shield", "crown")
         for film in ("first", "second")
     ),
+    "initials in a third copy": (
+        "Mail from the U.S. Navy reached J.R.R. Tolkien at the end of a wet week. " * 3
+    )[:-25],
     "like sentences": "We looked for the key in the long grass, and for the key in the long grass. " * 2,
     "results in words": "".join(f"The count is {number}.\n" for number in range(60)),
     "years": " ".join(f"The cup was won again in {year}." for year in range(1950, 1990)),
