@@ -11,7 +11,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 from transformers.pytorch_utils import Conv1D
 
-PACKING_LIMIT = 10**9  # Parameters. Packing keeps a second copy of the weights.
+from duc_guard.calibration.head import COPY_LIMIT, Linear, centre_head
 
 
 def has_fast_bfloat16() -> bool:
@@ -28,42 +28,30 @@ def speed_up(network: Any) -> None:
         AttentionInterface.register("grouped_sdpa", _grouped_attention)
         AttentionMaskInterface.register("grouped_sdpa", sdpa_mask)
         network.config._attn_implementation = "grouped_sdpa"
-    if not torch.backends.mkldnn.is_available() or network.num_parameters() > PACKING_LIMIT:
+    if not torch.backends.mkldnn.is_available() or network.num_parameters() > COPY_LIMIT:
         return
+    centre_head(network, _PackedLinear)
     head = network.get_output_embeddings()
     for module in network.modules():
         if isinstance(module, NewGELUActivation):
             module.forward = nn.GELU("tanh").forward  # type: ignore[method-assign]
-        elif module is head:
-            module.forward = _CentredHead(module.weight, module.bias)
-        elif type(module) in (nn.Linear, Conv1D):
+        elif module is not head and type(module) in (nn.Linear, Conv1D):
             weight = module.weight.T if isinstance(module, Conv1D) else module.weight
             module.forward = _PackedLinear(weight, module.bias)
 
 
-class _PackedLinear:
+class _PackedLinear(Linear):
     """oneDNN multiplies small batches by a prepacked weight up to three times faster."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self._weight, self._bias = weight, bias
+        super().__init__(weight, bias)
         self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 128)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if inputs.requires_grad:
-            return functional.linear(inputs, self._weight, self._bias)
+            return super().__call__(inputs)
         outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self._packed, self._bias, "none", [], "")
         return outputs
-
-
-class _CentredHead:
-    """GPT-2's logits lie near -100, where bfloat16 has steps of 0.5. Their mean is kept apart, in float32."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self._mean = weight.float().mean(0, keepdim=True)
-        self._centred = _PackedLinear((weight - self._mean).to(weight.dtype), bias)
-
-    def __call__(self, inputs: Tensor) -> Tensor:
-        return self._centred(inputs).float().add_(inputs.float() @ self._mean.T)
 
 
 def _grouped_attention(

@@ -12,6 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 from duc_guard.calibration.cpu import has_fast_bfloat16, speed_up
+from duc_guard.calibration.head import centre_head
 from duc_guard.errors import UserError
 from duc_guard.guard.identity import fingerprint, identify
 from duc_guard.guard.manifest import ModelIdentity
@@ -37,12 +38,18 @@ class LanguageModel:
         try:
             tokenizer = AutoTokenizer.from_pretrained(name)
             network = AutoModelForCausalLM.from_pretrained(
-                name, dtype=dtype, device_map="auto" if on_gpu else None, use_safetensors=True
+                name,
+                dtype=dtype,
+                device_map="auto" if on_gpu else None,
+                use_safetensors=True,
+                use_kernels=False,  # transformers would download compiled code from the hub.
             )
         except (OSError, ValueError) as error:
             raise UserError(f"cannot load the model {name}: {str(error).strip().splitlines()[0]}") from None
         network.requires_grad_(False)
-        if not on_gpu:
+        if on_gpu:
+            centre_head(network)
+        else:
             speed_up(network)
         return cls(name, network, tokenizer)
 
