@@ -107,6 +107,15 @@ class Context:
         return pause[:, 0] | ~pause.any(1)
 
 
+def in_roman_numerals(kinds: Tensor) -> Tensor:
+    """The tokens to read as digits. A first `I`, `V` or `X` stays a letter, which can count a list too."""
+    columns = kinds.unbind(2)
+    numeral, spaced = columns[Kind.NUMERAL], columns[Kind.SPACED]
+    first, glued = numeral & (spaced | ~_before(columns[Kind.LETTER])), numeral & ~spaced
+    second = glued & _before(first)
+    return (first & ~columns[Kind.INITIAL]) | second | (glued & _before(second))
+
+
 def _markers(kinds: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """The tokens that can end a counter, and those that follow a number with which a line begins.
 

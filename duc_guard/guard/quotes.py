@@ -46,6 +46,6 @@ def _list_items(kinds: NDArray[np.bool_]) -> int:
     """The lines that begin with a counter or a bullet. `kinds` is [kinds, tokens]."""
     newline = kinds[Kind.NEWLINE]
     near_line_start = np.convolve(newline, np.ones(COUNTER_END - 1, np.bool_))[: len(newline) - 2]
-    counters = near_line_start & kinds[Kind.NUMBER, 1:-1] & kinds[Kind.MARKER, 2:]
+    counters = near_line_start & (kinds[Kind.NUMBER] | kinds[Kind.NUMERAL])[1:-1] & kinds[Kind.MARKER, 2:]
     bullets = newline[:-1] & (kinds[Kind.SEPARATOR] & ~kinds[Kind.SPACE])[1:]
     return int(counters.sum() + bullets.sum())

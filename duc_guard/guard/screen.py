@@ -16,7 +16,8 @@ class Screen:
         self.vocabulary = vocabulary
         kinds = vocabulary.kinds.unbind(1)
         marks = kinds[Kind.MARKER] | kinds[Kind.SEPARATOR] | kinds[Kind.NEWLINE]
-        self.judged: list[bool] = (~(marks | kinds[Kind.NUMBER] | kinds[Kind.INITIAL])).tolist()
+        counters = kinds[Kind.NUMBER] | kinds[Kind.NUMERAL] | kinds[Kind.INITIAL]
+        self.judged: list[bool] = (~(marks | counters)).tolist()
         self.may_cut: list[bool] = (marks | kinds[Kind.STOP] | kinds[Kind.COMMA]).tolist()
         self.starts_word: list[bool] = (kinds[Kind.LETTER] & ~kinds[Kind.GLUED]).tolist()
         self.shapes: list[int] = vocabulary.shapes.tolist()

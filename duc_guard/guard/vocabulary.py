@@ -34,7 +34,8 @@ class Kind:
     BRACKET = 14  # `(`, `[`, or `]`, which is a marker too
     PUNCTUATION = 15  # symbols that draw no rule, padding or picture
     SPACED = 16  # begins with a space
-    COUNT = 17
+    NUMERAL = 17  # can be part of a Roman numeral
+    COUNT = 18
 
 
 _PATTERNS = {
@@ -54,6 +55,7 @@ _PATTERNS = {
     Kind.HUNDREDS: regex.compile(r"\s*\d{3,}$"),
     Kind.BRACKET: regex.compile(r"([ .]?[(\[]|\]:?)$"),
     Kind.SPACED: regex.compile(" "),
+    Kind.NUMERAL: regex.compile(r" ?([IVX]{1,4}|[ivx]{1,4})$"),
     Kind.PUNCTUATION: regex.compile(r"(?s).*[][(){}<>\"'`,;!?@$%&]"),
 }
 _INDENTATION = regex.compile(r"\s*[ \t]{2}$|\s*\t$")

@@ -11,7 +11,7 @@ LAST_DIGIT = ord("9")
 # "3.", "(c)", "iv.", "Step 3:", "| 3 |" or a number cut off by the end, at the start of a line.
 _LINE_COUNTER = re.compile(
     r"""\n[ \t>*#(\[-]{0,12}+(
-        (?:\d{1,6}(?:\.\d{1,3}){0,3}|[A-Za-z]|[ivx]{2,6}|[IVX]{2,6})
+        (?:\d{1,6}(?:\.\d{1,3}){0,3}|[A-Za-z]|[ivx]{2,7}|[IVX]{2,7})
             (?:[.)\]](?![^\s*])|[、．）]|\.(?=[^\x00-\x7f]))
         | [A-Z][a-z]{0,11}\ ?\d{1,4}[:)]
         | \|\ *\d{1,3}\ *\|

@@ -33,6 +33,11 @@ def numbered(items, style="{}. {}\n"):
     return "".join(style.format(number, item) for number, item in enumerate(items, 1))
 
 
+ROMAN = [
+    "X" * tens + units
+    for tens in range(4)
+    for units in ["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"]
+][1:]
 rng = random.Random(0)
 LOOPS = {
     "single token": "a calm" + " blue" * 60,
@@ -68,6 +73,11 @@ LOOPS = {
     "lettered item": "".join(f"{letter}) A girl sits on a bench.\n" for letter in "abcdefgh"),
     "lettered in brackets": "".join(f"({letter}) Plate thickness (mm)\n\n" for letter in "abcdefghij"),
     "lettered with dots": "".join(f"{letter}. A girl sits on a bench.\n" for letter in "ABCDEFGH"),
+    "roman counters": "".join(f"{numeral}. Pleased\n" for numeral in ROMAN[:14]),
+    "long roman counters": "".join(
+        f"({numeral.lower()}) A girl sits on a bench.\n" for numeral in ROMAN[25:30]
+    ),
+    "roman headings": "".join(f"Chapter {numeral}: The long way home\n" for numeral in ROMAN[:8]),
     "headed copies": numbered([STORY] * 5, "Example {}:\n{}\n\n"),
     "outline": numbered(["Make a list of the best artworks."] * 8, "1.2.1.1{}. {}\n"),
     "long counters": "".join(f"{number}. Pleased\n" for number in range(995, 1015)),
@@ -125,6 +135,8 @@ WANTED = {
     "numbered alphabet": numbered(string.ascii_uppercase),
     "table rule": "| a | b |\n" + "|---" * 30 + "|\n",
     "counting": ", ".join(map(str, range(400))),
+    "counting in roman numerals": ", ".join(ROMAN) + "\n" + "\n".join(ROMAN).lower(),
+    "kings": "".join(f"Louis {numeral}\n" for numeral in ROMAN) + numbered(f"John {each}." for each in ROMAN),
     "counting by lines": "\n".join(map(str, range(400))),
     "decimals": "\n".join(f"{number}.5" for number in range(200)),
     "times table": "".join(f"7 x {number} = {7 * number}\n" for number in range(60)),
@@ -221,6 +233,12 @@ def test_each_item_that_the_prompt_lists_may_get_a_label(language, listed, answe
     assert first_open(language.vocabulary, prompt, overrun) is not None
 
 
+def test_items_that_the_prompt_counts_in_roman_numerals_may_get_labels(language):
+    prompt = "".join(f"{numeral}. {word}\n" for numeral, word in zip(ROMAN, STORY.split(), strict=False))
+    reply = language.encode("".join(f"{numeral}. Positive\n" for numeral in ROMAN))
+    assert first_open(language.vocabulary, language.encode(prompt), reply) is None
+
+
 def test_reasoning_does_not_use_up_the_labels(chat):
     prompt = chat.encode("Label these:\n" + numbered(STORY.split()[:20]))
     thought = "<think>" + "".join(f"Case {number} is plain.\n" for number in range(60)) + "</think>"
@@ -274,6 +292,9 @@ fragments = st.sampled_from(
         "2",
         "a",
         "b)",
+        "II",
+        " X",
+        "iv",
         ". ",
         " ",
         "{",

@@ -57,6 +57,7 @@ LOOPS = {
         "Go. " + "".join(f"Step {n}: Stir the pot well. " for n in range(4, 9)),
         "numbered",
     ),
+    "roman counters": ("".join(f"XXX{n}. Stir the pot.\n" for n in ("VI", "VII", "VIII", "IX")), "numbered"),
     "one step": ("".join(f"Step {n}: Stir the pot.\n" for n in range(1, 6)), "numbered"),
     "ordered cycle": (numbered(VEGETABLES * 3), "numbered"),
     "shuffled cycle": (numbered(shuffled(VEGETABLES, 4)), "cycle"),
