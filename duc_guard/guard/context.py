@@ -107,7 +107,7 @@ class Context:
         return pause[:, 0] | ~pause.any(1)
 
 
-def in_roman_numerals(kinds: Tensor) -> Tensor:
+def in_numerals(kinds: Tensor) -> Tensor:
     """The tokens to read as digits. A first `I`, `V` or `X` stays a letter, which can count a list too."""
     columns = kinds.unbind(2)
     numeral, spaced = columns[Kind.NUMERAL], columns[Kind.SPACED]
@@ -119,16 +119,18 @@ def in_roman_numerals(kinds: Tensor) -> Tensor:
 def _markers(kinds: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """The tokens that can end a counter, and those that follow a number with which a line begins.
 
-    A bracket ends one in `[12]`, but not in `x[12]` or `[09:30]`. A dash does only at the start of a line.
+    A bracket ends one in `[12]`, but not in `x[12]` or `[09:30]`. A dash does only at the start of a line,
+    or after its first word, as in `Day 12 -`.
     """
     marker, bracket, newline = kinds[Kind.MARKER], kinds[Kind.BRACKET], kinds[Kind.NEWLINE]
     opens = bracket & ~marker & ~_before(kinds[Kind.LETTER])
     margin = newline | ((opens | kinds[Kind.SEPARATOR]) & _before(newline))
-    follows = starts = _before(torch.stack([opens, margin]))
+    heading = kinds[Kind.LETTER] & _before(margin)
+    follows = starts = _before(torch.stack([opens, margin, heading | (kinds[Kind.SPACE] & _before(heading))]))
     for _ in range(COUNTER_DIGITS):
         follows = starts | _before(follows & kinds[Kind.NUMBER])
-    in_brackets, first_on_line = follows
-    ends = marker & (~bracket | in_brackets) & (~kinds[Kind.SPACED] | first_on_line)
+    in_brackets, first_on_line, headed = follows
+    ends = marker & (~bracket | in_brackets) & (~kinds[Kind.SPACED] | first_on_line | headed)
     return ends, first_on_line & _before(kinds[Kind.NUMBER])
 
 

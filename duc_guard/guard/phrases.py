@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from duc_guard.guard.context import CONTEXT, Context, in_roman_numerals
+from duc_guard.guard.context import CONTEXT, Context, in_numerals
 from duc_guard.guard.history import age_of_latest
 from duc_guard.guard.vocabulary import Kind, Vocabulary
 
@@ -60,7 +60,7 @@ class Phrases:
     def read(self, recent: Tensor) -> Phrase:
         """`recent` is [rows, CONTEXT + 2], newest first."""
         kinds = torch.embedding(self._vocabulary.kinds, recent)
-        context = Context(torch.where(in_roman_numerals(kinds)[..., None], self._digit, kinds))
+        context = Context(torch.where(in_numerals(kinds)[..., None], self._digit, kinds))
         own, prose, cuts = context.own, context.prose, context.cuts()
         outside = (cuts.cumsum(1) > cuts) | ((context.wordy | context.symbols)[:, None] & self._far)
         shapes = self._vocabulary.shapes[recent[:, :CONTEXT]]

@@ -34,7 +34,7 @@ class Kind:
     BRACKET = 14  # `(`, `[`, or `]`, which is a marker too
     PUNCTUATION = 15  # symbols that draw no rule, padding or picture
     SPACED = 16  # begins with a space
-    NUMERAL = 17  # can be part of a Roman numeral
+    NUMERAL = 17  # can be part of a Roman or Chinese numeral
     COUNT = 18
 
 
@@ -44,7 +44,7 @@ _PATTERNS = {
     Kind.NUMBER: regex.compile(r"\s*\d+$"),
     Kind.NEWLINE: regex.compile(r"(?s).*\n"),
     Kind.STOP: regex.compile(r" ?[\"”')]*[.!?。！？][\s\"”')*]*$"),
-    Kind.MARKER: regex.compile(r"[.:、．][\s*]*$|(\)|\]:?| [-–—])$"),
+    Kind.MARKER: regex.compile(r"\**[.:、．：][\s*]*$|([)）]|\]:?| [-–—])$"),
     Kind.COMMA: regex.compile(r" ?[\"']?[,;，、；]$"),
     Kind.WORD: regex.compile(r"\W+\p{L}|.*[^\P{L}\x00-\x7f]|[A-Z]?(?!(.)\1\1)[a-z]{3}"),
     Kind.SPACE: regex.compile(r"\s+$"),
@@ -55,7 +55,7 @@ _PATTERNS = {
     Kind.HUNDREDS: regex.compile(r"\s*\d{3,}$"),
     Kind.BRACKET: regex.compile(r"([ .]?[(\[]|\]:?)$"),
     Kind.SPACED: regex.compile(" "),
-    Kind.NUMERAL: regex.compile(r" ?([IVX]{1,4}|[ivx]{1,4})$"),
+    Kind.NUMERAL: regex.compile(r" ?([IVX]{1,4}|[ivx]{1,4}|[一二三四五六七八九十]{1,3})$"),
     Kind.PUNCTUATION: regex.compile(r"(?s).*[][(){}<>\"'`,;!?@$%&]"),
 }
 _INDENTATION = regex.compile(r"\s*[ \t]{2}$|\s*\t$")

@@ -31,6 +31,12 @@ def base():
     return Language("openai-community/gpt2")
 
 
+@pytest.fixture(scope="session")
+def chinese():
+    """A token for each character, as large vocabularies have."""
+    return Language(CHAT, "一二三四五六七八九十、（）：请稍等。")
+
+
 @pytest.fixture(params=["base", "chat"])
 def language(request):
     return request.getfixturevalue(request.param)

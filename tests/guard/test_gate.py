@@ -73,6 +73,7 @@ LOOPS = {
     "lettered item": "".join(f"{letter}) A girl sits on a bench.\n" for letter in "abcdefgh"),
     "lettered in brackets": "".join(f"({letter}) Plate thickness (mm)\n\n" for letter in "abcdefghij"),
     "lettered with dots": "".join(f"{letter}. A girl sits on a bench.\n" for letter in "ABCDEFGH"),
+    "dashed headings": numbered(["Walk to the old town"] * 8, "Day {} - {}\n"),
     "roman counters": "".join(f"{numeral}. Pleased\n" for numeral in ROMAN[:14]),
     "long roman counters": "".join(
         f"({numeral.lower()}) A girl sits on a bench.\n" for numeral in ROMAN[25:30]
@@ -231,6 +232,19 @@ def test_each_item_that_the_prompt_lists_may_get_a_label(language, listed, answe
     assert first_open(language.vocabulary, [], reply) is not None
     assert first_open(language.vocabulary, prompt, reply) is None
     assert first_open(language.vocabulary, prompt, overrun) is not None
+
+
+@pytest.mark.parametrize("style", ["**{}**. {}\n", "**Step {}**: {}\n"])
+def test_opens_on_a_list_whose_counters_are_bold_and_their_marks_not(chat, style):
+    assert first_open(chat.vocabulary, [], chat.encode(numbered(["Stir the pot"] * 8, style))) is not None
+
+
+@pytest.mark.parametrize("style", ["{}、{}\n", "（{}）{}\n", "{}：{}\n"])
+def test_chinese_numerals_count_a_list(chinese, style):
+    numerals = [*"一二三四五六七八九十", "十一", "十二", "十三", "十四"]
+    looping, counting = ("".join(style.format(n, item) for n in numerals) for item in ("请稍等。", ""))
+    assert first_open(chinese.vocabulary, [], chinese.encode(looping)) is not None
+    assert first_open(chinese.vocabulary, [], chinese.encode(counting)) is None
 
 
 def test_items_that_the_prompt_counts_in_roman_numerals_may_get_labels(language):
