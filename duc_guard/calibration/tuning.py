@@ -1,5 +1,6 @@
 """Chooses each mode's strengths by measurement, on loops that no edit was fitted to."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 from typing import TypedDict
@@ -15,8 +16,12 @@ from duc_guard.text.repeats import repeated_pair_share
 
 _BACKSTOPS = [GENTLE_BACKSTOP, Mix(backstop=1)]
 CANDIDATES: dict[Mode, list[Mix]] = {
-    # With the edit doing part of the work, a lighter backstop gives better text.
-    "on": [*_BACKSTOPS, Mix(features=0.25, backstop=0.25), Mix(features=0.45, backstop=0.25)],
+    # The edit on top of either backstop, or in place of a part of it.
+    "on": [
+        *_BACKSTOPS,
+        *(mix.model_copy(update={"features": 0.5}) for mix in _BACKSTOPS),
+        Mix(features=0.25, backstop=0.25),
+    ],
     "backstop": _BACKSTOPS,
     "deactivate": [Mix(features=0.85), Mix(features=1)],
     "steer": [Mix(steering=1), Mix(steering=1.3)],
@@ -24,6 +29,7 @@ CANDIDATES: dict[Mode, list[Mix]] = {
 }
 # A reworded loop shows in the pairs and junk in the loss, so neither passes for a rescue.
 PAIRS_WEIGHT, LOSS_WEIGHT = 0.6, 0.2
+JUNK = 1.0  # Text whose loss exceeds the backstop's by more is junk, and a further 1 costs as much as a loop.
 NOISE = 0.02  # Of the cost, over a few dozen replies. One more looping reply exceeds it.
 UNFINISHED_WEIGHT = 0.15  # For chat models, whose lists otherwise run on with invented items.
 
@@ -71,7 +77,9 @@ def try_mixes(
 
 def choose(trials: Sequence[Trial]) -> dict[Mode, Mix]:
     """The best candidate of each mode. An edit that does no better than no remedy is left out."""
-    costs = {Mix.model_validate(trial["mix"]): trial["cost"] for trial in trials}
+    tried = {Mix.model_validate(trial["mix"]): trial for trial in trials}
+    fluent = max(tried[mix]["loss"] for mix in _BACKSTOPS) or math.inf  # 0 if they wrote nothing new.
+    costs = {mix: trial["cost"] + max(trial["loss"] - fluent - JUNK, 0) for mix, trial in tried.items()}
 
     def cost(mix: Mix) -> float:
         """A tie with the backstop alone goes to the mix that has the edit."""
