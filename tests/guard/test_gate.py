@@ -74,6 +74,7 @@ LOOPS = {
     "lettered in brackets": "".join(f"({letter}) Plate thickness (mm)\n\n" for letter in "abcdefghij"),
     "lettered with dots": "".join(f"{letter}. A girl sits on a bench.\n" for letter in "ABCDEFGH"),
     "dashed headings": numbered(["Walk to the old town"] * 8, "Day {} - {}\n"),
+    "questions": numbered(["What is it?"] * 10, "Q{}: {}\n"),
     "roman counters": "".join(f"{numeral}. Pleased\n" for numeral in ROMAN[:14]),
     "long roman counters": "".join(
         f"({numeral.lower()}) A girl sits on a bench.\n" for numeral in ROMAN[25:30]
@@ -118,6 +119,7 @@ WANTED = {
     "like sentences": "We looked for the key in the long grass, and for the key in the long grass. " * 2,
     "results in words": "".join(f"The count is {number}.\n" for number in range(60)),
     "years": " ".join(f"The cup was won again in {year}." for year in range(1950, 1990)),
+    "numbered parameters": f"def solve({', '.join(f'x{number}: float' for number in range(30))}):",
     "json keys": json.dumps([{"sku": number} for number in range(200)]),
     "json records": json.dumps(
         [{"id": n, "kind": "box", "open": True, "tags": []} for n in range(60)], indent=2
