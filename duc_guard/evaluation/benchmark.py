@@ -19,6 +19,15 @@ FEWEST_LOOPS, HARMLESS = "fewest loops", "best at no more harm"
 DETECTION = "repetition_detection"
 
 
+def recheck_harm(rows: list[Row]) -> list[Row]:
+    """A rival that was harmless on the sweep's few prompts may not be on all of them."""
+    named = {row.condition: row for row in rows}
+    for row in rows:
+        if HARMLESS in row.notes and not row.harms_no_more_than(named[ON]):
+            row.notes.remove(HARMLESS)
+    return rows
+
+
 class Benchmark:
     def __init__(
         self,
@@ -53,7 +62,9 @@ class Benchmark:
             [job for each in cases for job in self._requests(each, later=True)],
         )
         return [
-            [self._row(condition, own, noted.get(condition, [])) for condition, own in each.items()]
+            recheck_harm(
+                [self._row(condition, own, noted.get(condition, [])) for condition, own in each.items()]
+            )
             for each, noted in zip(cases, notes, strict=True)
         ]
 

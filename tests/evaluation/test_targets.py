@@ -1,5 +1,6 @@
 import pytest
 
+from duc_guard.evaluation.benchmark import HARMLESS, recheck_harm
 from duc_guard.evaluation.cases import Reply
 from duc_guard.evaluation.conditions import Condition
 from duc_guard.evaluation.measures import Judged, Row, Span
@@ -26,6 +27,13 @@ def flags(hits, count=100):
 def verdict(words, *rows, features=1):
     (target,) = [each for each in targets(rows, Mix(features=features)) if words in each.claim]
     return target.met
+
+
+@pytest.mark.parametrize(("changed", "notes"), [(1, [HARMLESS]), (2, [])])
+def test_a_rival_is_called_harmless_only_if_its_whole_run_is(changed, notes):
+    rival = row("dry", 0.2, changed=flags(changed))
+    rival.notes.append(HARMLESS)
+    assert recheck_harm([row("on", changed=flags(1)), rival])[1].notes == notes
 
 
 @pytest.mark.parametrize(("loops", "met"), [(1, True), (2, False)])
