@@ -54,7 +54,7 @@ class Phrases:
         self._vocabulary = vocabulary
         device = vocabulary.kinds.device
         self._multipliers = torch.tensor(_MULTIPLIERS, device=device)
-        self._digit = vocabulary.kinds[vocabulary.kinds[:, Kind.NUMBER].byte().argmax()]
+        self._digit = torch.arange(Kind.COUNT, device=device) == Kind.NUMBER
         self._far = torch.arange(CONTEXT, device=device) >= WORDS_KEY
 
     def read(self, recent: Tensor) -> Phrase:
