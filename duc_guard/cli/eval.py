@@ -19,7 +19,7 @@ COUNTS = {
     "sweep_prompts": "prompts on which every strength of a rival is tried",
     "tasks": "harm tasks of each of the six kinds",
     "fluency_replies": "replies per condition that the second model reads",
-    "escape_replies": "escapes of on, backstop and gated_dry that it reads",
+    "escape_replies": "escapes that it reads of each condition that a target compares",
     "seed": "of sampling, tasks and the order of prompts",
 }
 

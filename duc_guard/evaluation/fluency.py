@@ -10,7 +10,7 @@ from duc_guard.evaluation.measures import Row
 from duc_guard.evaluation.store import Store
 
 ESCAPE_CHARACTERS = 512
-COMPARED_ESCAPES = ("on", "backstop", "gated_dry")
+COMPARED_ESCAPES = ("on", "backstop", "gated_dry", "deactivate", "random_features")
 type Passage = tuple[str, str]  # A context, and the text after it.
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
+from duc_guard.evaluation.cases import Case
 from duc_guard.evaluation.measures import COPIES_IN_TIME, MEASURES, TOKENS_IN_TIME, Row, difference
 from duc_guard.guard.manifest import Mix
 from duc_guard.text.intervals import Estimate, share
@@ -69,12 +70,7 @@ def targets(rows: Sequence[Row], on_mix: Mix) -> Iterator[Target]:
                 least,
             )
     if {"deactivate", "random_features"} <= named.keys():
-        lead = difference(named["deactivate"], named["random_features"], "loops_removed")
-        yield Target(
-            "`deactivate` clearly removes more loops than random features",
-            f"lead of {shown(lead)}",
-            lead.low > 0 if lead.count else None,
-        )
+        yield from _against_random(named["deactivate"], named["random_features"])
 
 
 def _against_rivals(on: Row, rivals: Sequence[Row]) -> Target:
@@ -148,11 +144,30 @@ def _against_backstop(on: Row, backstop: Row, uses_features: bool) -> Target:
     return Target(claim, "; ".join(parts) or "no advantage", bool(findings["better"]) and not behind)
 
 
+def _against_random(chosen: Row, random: Row) -> Iterator[Target]:
+    lead = difference(chosen, random, "loops_removed")
+    yield Target(
+        "`deactivate` clearly removes more loops than random features",
+        f"lead of {shown(lead)}",
+        lead.low > 0 if lead.count else None,
+    )
+    # Junk breaks a loop too.
+    change = difference(chosen, random, "escape_loss", set(_escaped(chosen)) & set(_escaped(random)))
+    yield Target(
+        "Where both escape, its text has a clearly lower loss than theirs",
+        shown(change, "+.2f"),
+        change.high < 0 if change.count >= FEWEST_PAIRS else None,
+    )
+
+
+def _escaped(row: Row) -> list[Case]:
+    """Where a reply stays in a numbered loop, its only new text is the counter, whose loss is nearly 0."""
+    return [case for case, loops in row.values("ends_in_loop").items() if not loops]
+
+
 def _against_dry(on: Row, dry: Row) -> Iterator[Target]:
-    # Where DRY stays in a numbered loop, its only new text is the counter, whose loss is nearly 0.
-    escaped = [case for case, loops in dry.values("ends_in_loop").items() if not loops]
     for claim, measure, most, among in (
-        ("Where gated DRY escapes too, the loss is within 10% of its", "escape_loss", 1.1, escaped),
+        ("Where gated DRY escapes too, the loss is within 10% of its", "escape_loss", 1.1, _escaped(dry)),
         ("After the gate opens, repeated pairs are at most half of gated DRY's", "escape_pairs", 0.5, None),
     ):
         if not (cases := on.values(measure, dry.values(measure, among))):

@@ -85,6 +85,13 @@ def test_features_must_clearly_beat_random_ones(removed, met):
     assert verdict("random features", *rows) is met
 
 
+@pytest.mark.parametrize(("loss", "met"), [(3.0, True), (2.0, False)])
+def test_random_features_loss_is_compared_where_both_escape(loss, met):
+    chosen = row("deactivate", ends_in_loop=flags(0), escape_loss=[2.0] * 100)
+    random = row("random_features", ends_in_loop=flags(50), escape_loss=[0.1] * 50 + [loss] * 50)
+    assert verdict("lower loss", chosen, random) is met
+
+
 @pytest.mark.parametrize(("loss", "met"), [(2.1, True), (2.3, False)])
 def test_loss_is_compared_where_dry_escapes(loss, met):
     dry = row("gated_dry", ends_in_loop=flags(50), escape_loss=[0.1] * 50 + [2.0] * 50)
