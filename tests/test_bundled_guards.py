@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from duc_guard.calibration.tuning import choose
 from duc_guard.guard.folder import load_guard
 from duc_guard.guard.locate import BUNDLED
 from duc_guard.guard.manifest import MODES
@@ -23,6 +24,7 @@ def test_each_is_small_has_every_mode_and_comes_from_its_recipe(name):
     manifest = load_guard(BUNDLED / name).manifest
     assert sum(path.stat().st_size for path in (BUNDLED / name).iterdir()) <= 8_000_000
     assert {*manifest.modes, "off"} == set(MODES)
+    assert choose(manifest.measurements["tuning"]["trials"]).items() <= manifest.modes.items()
     assert (
         tomllib.loads((ROOT / "calibration" / f"{name}.toml").read_text()).items() <= manifest.recipe.items()
     )

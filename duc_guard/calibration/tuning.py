@@ -16,11 +16,11 @@ from duc_guard.text.repeats import repeated_pair_share
 
 _BACKSTOPS = [GENTLE_BACKSTOP, Mix(backstop=1)]
 CANDIDATES: dict[Mode, list[Mix]] = {
-    # The edit on top of either backstop, or in place of a part of it.
+    # The edit on top of either backstop.
     "on": [
         *_BACKSTOPS,
         *(mix.model_copy(update={"features": 0.5}) for mix in _BACKSTOPS),
-        Mix(features=0.25, backstop=0.25),
+        GENTLE_BACKSTOP.model_copy(update={"features": 0.25}),
     ],
     "backstop": _BACKSTOPS,
     "deactivate": [Mix(features=0.85), Mix(features=1)],
@@ -30,6 +30,7 @@ CANDIDATES: dict[Mode, list[Mix]] = {
 # A reworded loop shows in the pairs and junk in the loss, so neither passes for a rescue.
 PAIRS_WEIGHT, LOSS_WEIGHT = 0.6, 0.2
 JUNK = 1.0  # Text whose loss exceeds the backstop's by more is junk, and a further 1 costs as much as a loop.
+COARSE, COARSE_COST = 1.1, 0.05  # Over this many times the gentle backstop's loss, a mix must earn its place.
 NOISE = 0.02  # Of the cost, over a few dozen replies. One more looping reply exceeds it.
 UNFINISHED_WEIGHT = 0.15  # For chat models, whose lists otherwise run on with invented items.
 
@@ -78,8 +79,14 @@ def try_mixes(
 def choose(trials: Sequence[Trial]) -> dict[Mode, Mix]:
     """The best candidate of each mode. An edit that does no better than no remedy is left out."""
     tried = {Mix.model_validate(trial["mix"]): trial for trial in trials}
-    fluent = max(tried[mix]["loss"] for mix in _BACKSTOPS) or math.inf  # 0 if they wrote nothing new.
-    costs = {mix: trial["cost"] + max(trial["loss"] - fluent - JUNK, 0) for mix, trial in tried.items()}
+    losses = [tried[mix]["loss"] for mix in _BACKSTOPS]
+    gentle, fluent = losses[0] or math.inf, max(losses) or math.inf  # 0 if they wrote nothing new.
+    costs = {
+        mix: trial["cost"]
+        + COARSE_COST * (trial["loss"] > COARSE * gentle)
+        + max(trial["loss"] - fluent - JUNK, 0)
+        for mix, trial in tried.items()
+    }
 
     def cost(mix: Mix) -> float:
         """A tie with the backstop alone goes to the mix that has the edit."""

@@ -123,11 +123,12 @@ def _markers(kinds: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     or after its first word, as in `Day 12 -`. Elsewhere, nothing does after a name such as `x12`.
     """
     marker, bracket, newline = kinds[Kind.MARKER], kinds[Kind.BRACKET], kinds[Kind.NEWLINE]
-    opens = bracket & ~marker & ~_before(kinds[Kind.LETTER])
+    after_letter = _before(kinds[Kind.LETTER])
+    opens = bracket & ~marker & ~after_letter
     margin = newline | ((opens | kinds[Kind.SEPARATOR]) & _before(newline))
     heading = kinds[Kind.LETTER] & _before(margin)
     leads = _before(torch.stack([opens, margin, heading | (kinds[Kind.SPACE] & _before(heading))]))
-    in_name = _before(kinds[Kind.LETTER]) & kinds[Kind.NUMBER] & ~kinds[Kind.SPACED]
+    in_name = after_letter & kinds[Kind.NUMBER] & ~kinds[Kind.SPACED]
     follows = starts = torch.cat([leads, in_name[None]])
     for _ in range(COUNTER_DIGITS):
         follows = starts | _before(follows & kinds[Kind.NUMBER])

@@ -1,3 +1,5 @@
+import pytest
+
 from duc_guard.calibration.tuning import NOISE, all_mixes, choose
 from duc_guard.guard.manifest import Mix
 
@@ -29,3 +31,9 @@ def test_junk_is_no_rescue():
 def test_on_drops_the_edit_only_where_it_costs_more_than_noise():
     assert chosen(lambda mix: 1 + 0.5 * NOISE * mix.edits_stream)["on"].features
     assert not chosen(lambda mix: 1 + 2 * NOISE * mix.edits_stream)["on"].features
+
+
+@pytest.mark.parametrize(("lead", "features"), [(0.03, 0.25), (0.1, 0.5)])
+def test_coarser_text_needs_a_clear_lead(lead, features):
+    modes = chosen(lambda mix: 1 - lead * (mix.features > 0.25), loss=lambda mix: 1 + 0.3 * mix.features)
+    assert modes["on"].features == features
