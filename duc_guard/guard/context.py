@@ -120,20 +120,23 @@ def _markers(kinds: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """The tokens that can end a counter, and those that follow a number with which a line begins.
 
     A bracket ends one in `[12]`, but not in `x[12]` or `[09:30]`. A dash does only at the start of a line,
-    or after its first word, as in `Day 12 -`. Elsewhere, nothing does after a name such as `x12`.
+    or after its first word, as in `Day 12 -`. Nothing does after a name such as `x12` or `PORT_12`,
+    except for a label that begins a line at the margin, such as `Q12`.
     """
     marker, bracket, newline = kinds[Kind.MARKER], kinds[Kind.BRACKET], kinds[Kind.NEWLINE]
-    after_letter = _before(kinds[Kind.LETTER])
-    opens = bracket & ~marker & ~after_letter
+    letter, spaced = kinds[Kind.LETTER], kinds[Kind.SPACED]
+    opens = bracket & ~marker & ~_before(letter)
     margin = newline | ((opens | kinds[Kind.SEPARATOR]) & _before(newline))
-    heading = kinds[Kind.LETTER] & _before(margin)
+    heading = letter & _before(margin)
     leads = _before(torch.stack([opens, margin, heading | (kinds[Kind.SPACE] & _before(heading))]))
-    in_name = after_letter & kinds[Kind.NUMBER] & ~kinds[Kind.SPACED]
+    indented = spaced & _before(kinds[Kind.SPACE])
+    name = kinds[Kind.NAME] | (letter & (indented | ~heading))
+    in_name = _before(name) & kinds[Kind.NUMBER] & ~spaced
     follows = starts = torch.cat([leads, in_name[None]])
     for _ in range(COUNTER_DIGITS):
         follows = starts | _before(follows & kinds[Kind.NUMBER])
     in_brackets, first_on_line, headed, named = follows
-    ends = marker & (~bracket | in_brackets) & (~(kinds[Kind.SPACED] | named) | first_on_line | headed)
+    ends = marker & (~bracket | in_brackets) & ~named & (~spaced | first_on_line | headed)
     return ends, first_on_line & _before(kinds[Kind.NUMBER])
 
 

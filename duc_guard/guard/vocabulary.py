@@ -35,7 +35,8 @@ class Kind:
     PUNCTUATION = 15  # symbols that draw no rule, padding or picture
     SPACED = 16  # begins with a space
     NUMERAL = 17  # can be part of a Roman or Chinese numeral
-    COUNT = 18
+    NAME = 18  # reads as a name in code if a number is glued to it
+    COUNT = 19
 
 
 _PATTERNS = {
@@ -56,6 +57,7 @@ _PATTERNS = {
     Kind.BRACKET: regex.compile(r"([ .]?[(\[]|\]:?)$"),
     Kind.SPACED: regex.compile(" "),
     Kind.NUMERAL: regex.compile(r" ?([IVX]{1,4}|[ivx]{1,4}|[一二三四五六七八九十]{1,3})$"),
+    Kind.NAME: regex.compile(r" ?[a-z]+$|.*_$"),
     Kind.PUNCTUATION: regex.compile(r"(?s).*[][(){}<>\"'`,;!?@$%&]"),
 }
 _INDENTATION = regex.compile(r"\s*[ \t]{2}$|\s*\t$")

@@ -120,6 +120,10 @@ WANTED = {
     "results in words": "".join(f"The count is {number}.\n" for number in range(60)),
     "years": " ".join(f"The cup was won again in {year}." for year in range(1950, 1990)),
     "numbered parameters": f"def solve({', '.join(f'x{number}: float' for number in range(30))}):",
+    "numbered fields": "class Row:\n" + numbered(["float"] * 30, "    x{}: {}\n"),
+    "capitalised fields": "class Row:\n" + numbered(["float"] * 30, "    Field{}: {}\n"),
+    "numbered yaml keys": numbered(["string"] * 30, "col{}: {}\n"),
+    "numbered settings": numbered(["enabled"] * 30, "WORKER_{}: {}\n"),
     "json keys": json.dumps([{"sku": number} for number in range(200)]),
     "json records": json.dumps(
         [{"id": n, "kind": "box", "open": True, "tags": []} for n in range(60)], indent=2

@@ -29,6 +29,7 @@ def shuffled(items, rounds):
 
 
 LOOPS = {
+    "questions": ("".join(f"Q{number}. What is it called?\n" for number in range(1, 9)), "numbered"),
     "one word": ("a calm" + " blue" * 8, "exact"),
     "under a grammar": ('{"note": "' + "see above: " * 5, "exact"),
     "newlines": ('{"id": 7,' + "\n" * 40, "whitespace"),
@@ -89,6 +90,7 @@ LOOPS = {
 }
 
 WANTED = {
+    "numbered fields": "class Row:\n" + "".join(f"    Field{number}: float\n" for number in range(30)),
     "two copies": prose(300) * 2,
     "a block copied once": "a = 1\nflush()\nb = 2\nflush()\nc = 3\nflush()\nd = 4\nflush()\nreport(total)\n"
     * 2,
