@@ -101,6 +101,12 @@ class Context:
         lines = (self.own[Kind.NEWLINE] & ~self._before[Kind.SPACE]).sum(1)
         return self._comma_list | (lines >= LIST_LINES)
 
+    def labels(self) -> Tensor:
+        """The first tokens of the short labels in lines such as `7: odd` or `May 3 - Monday`."""
+        assigned = self._after_marker & (self._before[Kind.COLON] | self._before[Kind.SPACED])
+        later = pad(self.own[Kind.NEWLINE], (2, 0))
+        return assigned & self.own[Kind.LETTER] & (later[:, 1:-1] | later[:, :-2])
+
     def at_pause(self) -> Tensor:
         """Whether the token ends a clause or an item, or the text has none: a good place to turn."""
         pause = self.boundary | self._comma | (self.prose[:, None] & self.own[Kind.STOP])

@@ -21,6 +21,7 @@ CODE_ALLOWANCE = 56  # code, JSON, tables and other indented text
 EMPTY_ITEMS_ALLOWANCE = 96  # bare counters
 RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
 NUMBERS_ALLOWANCE = 384  # arrays and matrices
+LABELS_ALLOWANCE = 768  # numbers with a label each, which may well be the content
 
 KEY_MODULUS = 2**31 - 1
 _MULTIPLIERS = [pow(48271, 7 * age + 3, KEY_MODULUS) for age in range(CONTEXT)]
@@ -77,7 +78,7 @@ class Phrases:
             wordy=context.wordy,
             figures=own[Kind.LETTER].any(1) & ~own[Kind.LETTER][:, :WORDS_KEY].any(1),
             prose=prose,
-            allowance=_allowance(context),
+            allowance=_allowance(context).masked_fill(_labels_numbers(context, recent), LABELS_ALLOWANCE),
             at_boundary=context.boundary[:, 0],
             item_length=context.item_length(),
             short_items=context.short_items(),
@@ -101,6 +102,14 @@ def _allowance(context: Context) -> Tensor:
         .masked_fill(context.wordy | punctuated, CODE_ALLOWANCE)
         .masked_fill(context.prose | blank_lines, WORDS_ALLOWANCE)
     )
+
+
+def _labels_numbers(context: Context, recent: Tensor) -> Tensor:
+    """Whether both vary. One label is a list of one item, and `Speaker 1: Yes` has its number again."""
+    labels, words, last_digits = context.labels(), recent[:, :CONTEXT], recent[:, 2:]
+    newest = age_of_latest(labels).clamp(max=CONTEXT - 1)[:, None]
+    other_label = (labels & (words != words.gather(1, newest))).any(1)
+    return other_label & ((labels & (last_digits == last_digits.gather(1, newest))).sum(1) == 1)
 
 
 def prompt_shape_keys(shapes: NDArray[np.int64]) -> NDArray[np.int64]:

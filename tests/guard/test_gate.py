@@ -57,6 +57,8 @@ LOOPS = {
     "engine fault": "!\u200b" * 300,
     "numbered item": numbered(["Pleased"] * 14),
     "bold numbered item": numbered(["Pleased"] * 14, "**{}.** {}\n"),
+    "endless labels": numbered(["Pleased", "Glad"] * 125, "{}: {}\n"),
+    "numbered speakers": "Speaker 1: Yes\nSpeaker 2: No\n" * 6,
     "steps": numbered(["Stir the pot"] * 10, "Step {}: {}\n"),
     "counter on its own line": numbered(["Pleased"] * 14, "{}.\n{}\n"),
     "bracketed counter": numbered(["Pleased"] * 14, "{}) {}\n"),
@@ -124,6 +126,8 @@ WANTED = {
     "capitalised fields": "class Row:\n" + numbered(["float"] * 30, "    Field{}: {}\n"),
     "numbered yaml keys": numbered(["string"] * 30, "col{}: {}\n"),
     "numbered settings": numbered(["enabled"] * 30, "WORKER_{}: {}\n"),
+    "parity": numbered(["odd", "even"] * 50, "{}: {}\n"),
+    "calendar": numbered(["Friday", "Saturday", "Sunday"] * 10, "March {} - {}\n"),
     "json keys": json.dumps([{"sku": number} for number in range(200)]),
     "json records": json.dumps(
         [{"id": n, "kind": "box", "open": True, "tags": []} for n in range(60)], indent=2
