@@ -85,7 +85,8 @@ class Droughts:
 
         Unlike one exact period, this holds when copies differ in their counters or in what separates them.
         """
-        farthest = self._distances.push(rows, distance * spoken[:, 0], COPIES_WINDOW).cummax(1).values
+        distances = self._distances.push(rows, distance * spoken[:, 0], COPIES_WINDOW)
+        farthest = distances.int().cummax(1).values  # A GPU cannot compile this for 16 bits.
         # The key of a stretch's first token reaches back, and those tokens are copies too.
         copied = self._lengths + self._key_tails.push(
             rows, (phrase.key_length - 1) * spoken[:, 0], COPIES_WINDOW
