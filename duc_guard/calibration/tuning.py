@@ -79,8 +79,8 @@ def try_mixes(
 def choose(trials: Sequence[Trial]) -> dict[Mode, Mix]:
     """The best candidate of each mode. An edit that does no better than no remedy is left out."""
     tried = {Mix.model_validate(trial["mix"]): trial for trial in trials}
-    losses = [tried[mix]["loss"] for mix in _BACKSTOPS]
-    gentle, fluent = losses[0] or math.inf, max(losses) or math.inf  # 0 if they wrote nothing new.
+    fluent = max(tried[mix]["loss"] for mix in _BACKSTOPS) or math.inf  # 0 if they wrote nothing new.
+    gentle = tried[GENTLE_BACKSTOP]["loss"] or math.inf
     costs = {
         mix: trial["cost"]
         + COARSE_COST * (trial["loss"] > COARSE * gentle)

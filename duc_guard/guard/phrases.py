@@ -78,7 +78,7 @@ class Phrases:
             wordy=context.wordy,
             figures=own[Kind.LETTER].any(1) & ~own[Kind.LETTER][:, :WORDS_KEY].any(1),
             prose=prose,
-            allowance=_allowance(context).masked_fill(_labels_numbers(context, recent), LABELS_ALLOWANCE),
+            allowance=_allowance(context, recent),
             at_boundary=context.boundary[:, 0],
             item_length=context.item_length(),
             short_items=context.short_items(),
@@ -89,7 +89,7 @@ class Phrases:
         )
 
 
-def _allowance(context: Context) -> Tensor:
+def _allowance(context: Context, recent: Tensor) -> Tensor:
     own = context.own
     space, newline = own[Kind.SPACE], own[Kind.NEWLINE]
     array = own[Kind.NUMBER].any(1) & (space | own[Kind.COMMA]).any(1)
@@ -101,6 +101,7 @@ def _allowance(context: Context) -> Tensor:
         .masked_fill(empty_items, EMPTY_ITEMS_ALLOWANCE)
         .masked_fill(context.wordy | punctuated, CODE_ALLOWANCE)
         .masked_fill(context.prose | blank_lines, WORDS_ALLOWANCE)
+        .masked_fill(_labels_numbers(context, recent), LABELS_ALLOWANCE)
     )
 
 
