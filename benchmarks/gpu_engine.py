@@ -17,17 +17,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models
 
-from benchmarks.decode_step import LARGE, MIX, PROBE_RANK, random_edit
 from duc_guard.calibration.recipe import load_recipe
+from duc_guard.guard.edit import Edit, Term
 from duc_guard.guard.folder import Guard, save_guard
 from duc_guard.guard.identity import identify
-from duc_guard.guard.manifest import EditEntry, Manifest
+from duc_guard.guard.manifest import EditEntry, Manifest, Mix
 from duc_guard.text.intervals import mean
 
-SHAPE = LARGE | {"num_attention_heads": 32, "num_key_value_heads": 8, "sliding_window": None}
+SHAPE = {"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32, "vocab_size": 128256}
+SHAPE |= {"num_attention_heads": 32, "num_key_value_heads": 8, "sliding_window": None}
+PROBE_RANK, MIX = 64, Mix(features=1, backstop=1)
 WORDS = range(1000, 20000)
 
 
@@ -59,6 +62,12 @@ OPTIONS = {
         "prefill_cudagraph_capture_token_sizes": [16, 512],
     },
 }
+
+
+def random_edit(layer, units, width):
+    sizes = {"encoder": (units, width), "bias": (units,), "threshold": (units,), "decoder": (units, width)}
+    sizes |= dict.fromkeys(("gains", "offsets"), (len(Term), units))
+    return Edit(layer, **{name: torch.randn(size) / width**0.5 for name, size in sizes.items()})
 
 
 def save_model_and_guard(folder):

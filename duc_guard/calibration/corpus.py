@@ -30,7 +30,7 @@ class Sample(TypedDict):
 
 class _UntilLooping(Guarded):
     def stops(self, step: Step) -> Tensor:
-        return self.decision.verdict.level >= LOOP_STRAIN
+        return self.levels(step) >= LOOP_STRAIN
 
 
 def write_corpus(

@@ -13,7 +13,6 @@ from duc_guard.calibration.recipe import Recipe
 from duc_guard.calibration.saes import Dictionary
 from duc_guard.calibration.stages import Advance
 from duc_guard.errors import UserError
-from duc_guard.guard.vocabulary import Kind
 from duc_guard.text.repeats import repeat_score
 
 REPLY_TOKENS = 50
@@ -48,7 +47,7 @@ class _Glance(Guide):
 
     def __init__(self, model: LanguageModel, rows: int) -> None:
         kinds = model.vocabulary.kinds  # Glued pieces would repeat as one long word, which scores nothing.
-        self._words = (kinds[:, [Kind.LETTER, Kind.NUMBER]].any(1) & ~kinds[:, Kind.GLUED]).nonzero()[:, 0]
+        self._words = ((kinds.letter | kinds.number) & ~kinds.glued).nonzero()[:, 0].to(model.device)
         self.totals = torch.zeros((rows, len(self._words)), device=model.device)
 
     def adjust_(self, step: Step, logits: Tensor) -> None:

@@ -7,6 +7,7 @@ import copy
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -19,15 +20,14 @@ from duc_guard.calibration.guides import Guarded
 from duc_guard.calibration.model import LanguageModel, Tokens
 from duc_guard.calibration.recipe import Recipe
 from duc_guard.calibration.stages import Advance
-from duc_guard.guard.backstop import COOLING, END_ON_A_COPY
+from duc_guard.guard.backstop import COOLING, END_ON_A_COPY, damp_
 from duc_guard.guard.controller import Controller, edit_strength
 from duc_guard.guard.edit import Edit
-from duc_guard.guard.history import CHUNK
 from duc_guard.guard.manifest import Mix
 from duc_guard.guard.stream import StreamEditor
-from duc_guard.guard.vocabulary import Kind
 
 BATCH = 2
+LESSON_TOKENS = 128
 TEACHER_TOKENS = 48  # The teacher's likeliest tokens are kept; all others share one bucket.
 FLOOR = -9.0  # A token this unlikely is ruled out; pushing it lower earns nothing.
 WORD_SHARE = 0.6
@@ -137,7 +137,9 @@ def _lesson(
     )
 
     judged = [len(start["reply"]) - 1 for start in starts]
-    tokens, mask = model.pad([reply[count:-1][:CHUNK] for reply, count in zip(replies, judged, strict=True)])
+    tokens, mask = model.pad(
+        [reply[count:-1][:LESSON_TOKENS] for reply, count in zip(replies, judged, strict=True)]
+    )
     controller = Controller(model.vocabulary, len(starts))
     for slot, start in enumerate(starts):
         controller.admit(slot, Mix(backstop=1), start["prompt"], start["reply"][:-1])
@@ -145,21 +147,23 @@ def _lesson(
     decision = controller.decide(
         slots, torch.tensor(judged, device=model.device)[slots] + offsets, tokens[mask]
     )
-    levels = torch.zeros_like(mask, dtype=torch.float32).index_put_((slots, offsets), decision.verdict.level)
+    on_device = partial(torch.tensor, device=model.device)
+    levels = torch.zeros_like(mask, dtype=torch.float32)
+    levels[mask] = on_device(decision.verdict.level)
 
     is_open = decision.verdict.level > 0
-    looping = decision.verdict.looping[is_open]
+    verdict = decision.verdict[is_open]
+    looping = on_device(verdict.looping)
     whole_mask = torch.cat([before_mask, mask], 1)
     lesson = _Lesson(cache, tokens, whole_mask, levels, looping, torch.empty(0), torch.empty(0))
     logits = lesson.logits(model)
     unedited = logits.log_softmax(1)
-    served = controller.adjustments(decision).rows(is_open)
-    served._replace(scale=torch.ones_like(served.scale)).apply_(logits)
+    damp_(logits, decision.adjustments[is_open])
     _favour_words_(logits, unedited, model)
     if model.end_tokens:
-        line_ends = model.vocabulary.kinds[logits.argmax(1).clamp(max=model.vocabulary.blank), Kind.NEWLINE]
-        welcome = END_ENCOURAGEMENT * decision.verdict.level[is_open] * line_ends
-        on_a_copy = (decision.verdict.on_a_copy | (decision.verdict.period > 0))[is_open]
+        line_ends = model.vocabulary.kinds.newline[logits.argmax(1).clamp(max=model.vocabulary.blank).cpu()]
+        welcome = END_ENCOURAGEMENT * on_device(verdict.level * line_ends.numpy())
+        on_a_copy = on_device(verdict.on_a_copy | (verdict.period > 0))
         logits[:, model.end_tokens[0]] += torch.where(on_a_copy, END_ON_A_COPY / COOLING, welcome)
     teacher = (objective.teacher_sharpness * logits).log_softmax(1)
     # The loop's own next token must be among them, or it could hide in the shared bucket.
@@ -174,7 +178,7 @@ def _favour_words_(logits: Tensor, unedited: Tensor, model: LanguageModel) -> No
     The backstop spares punctuation, so an edit would otherwise learn to write nothing else.
     """
     letters = functional.pad(
-        model.vocabulary.kinds[:-1, Kind.LETTER], (0, logits.shape[1] - model.vocabulary.blank)
+        model.vocabulary.kinds.letter[:-1].to(logits.device), (0, logits.shape[1] - model.vocabulary.blank)
     )
 
     def word_odds(scores: Tensor) -> Tensor:

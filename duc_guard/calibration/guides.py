@@ -9,9 +9,9 @@ from torch import Tensor
 
 from duc_guard.calibration.generation import Guide, Step
 from duc_guard.calibration.model import LanguageModel
+from duc_guard.guard.backstop import adjust_
 from duc_guard.guard.controller import Controller, Decision
 from duc_guard.guard.edit import Edit, Term
-from duc_guard.guard.gate import reach_for
 from duc_guard.guard.manifest import Mix
 from duc_guard.guard.stream import StreamEditor, on_stream
 
@@ -34,7 +34,7 @@ class Guarded(Guide):
 
     def before_forward(self, step: Step) -> None:
         rows, length = step.tokens.shape
-        weights = torch.zeros((rows, length if step.first else 1, len(Term)), device=step.tokens.device)
+        weights = torch.zeros((rows, length if step.first else 1, len(Term)))
         if step.first:
             for row, (item, begun) in enumerate(
                 zip(step.items.tolist(), step.reply_lengths.tolist(), strict=True)
@@ -43,14 +43,16 @@ class Guarded(Guide):
                 prompt, start = tokens[: len(tokens) - begun], tokens[len(tokens) - begun :]
                 judged = self._controller.admit(item, self._mixes[item], prompt, start[:-1], self._end_token)
                 weights[row, length - 1 - len(judged) : -1] = judged
-        reach = reach_for(int(step.reply_lengths.max()))
-        self.decision = self._controller.decide(step.items, step.reply_lengths - 1, step.tokens[:, -1], reach)
+        self.decision = self._controller.decide(step.items, step.reply_lengths - 1, step.tokens[:, -1])
         weights[:, -1] = self.decision.weights
         self._editor.weights = weights if weights.any() else None
 
     def adjust_(self, step: Step, logits: Tensor) -> None:
-        if self.decision.backstop.any():
-            self._controller.adjustments(self.decision).apply_(logits)
+        adjust_(logits, self.decision.adjustments)
+
+    def levels(self, step: Step) -> Tensor:
+        """Of the gates, for each row of the step."""
+        return torch.tensor(self.decision.verdict.level, device=step.items.device)
 
 
 class Steered(Guide):

@@ -64,7 +64,7 @@ class LanguageModel:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary.of(self.tokenizer).to(self.device)
+        return Vocabulary.of(self.tokenizer)
 
     @property
     def device(self) -> torch.device:

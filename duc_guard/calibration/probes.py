@@ -16,7 +16,6 @@ from duc_guard.calibration.activations import Activations
 from duc_guard.calibration.learners import Subspace
 from duc_guard.calibration.model import LanguageModel
 from duc_guard.guard.stream import on_stream
-from duc_guard.guard.vocabulary import Kind
 
 CLASSES = 1024  # The commonest previous tokens; rarer ones have too few examples to learn.
 STEPS, BATCH, RATE = 120, 512, 0.01
@@ -78,8 +77,8 @@ def copy_task(
     model: LanguageModel, examples: int, seed: int, length: int = SEQUENCE, endings: Tensor | None = None
 ) -> CopyTask:
     """Random word tokens; `endings`, [examples, tokens], replace the end of each source sequence."""
-    kinds = model.vocabulary.kinds.cpu()
-    words = (kinds[:, Kind.WORD] & ~kinds[:, Kind.GLUED]).nonzero()[:, 0]
+    kinds = model.vocabulary.kinds
+    words = (kinds.word & ~kinds.glued).nonzero()[:, 0]
     generator = torch.Generator().manual_seed(seed)
     source, base = words[torch.randint(len(words), (2, examples, length), generator=generator)]
     if endings is not None:

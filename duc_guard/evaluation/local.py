@@ -17,7 +17,7 @@ from duc_guard.evaluation.conditions import GATED_DRY_STRENGTH, GUARD_MODES
 from duc_guard.evaluation.rivals import PENALTIES, GatedDry
 from duc_guard.guard.edit import Edit
 from duc_guard.guard.folder import Guard
-from duc_guard.guard.gate import replay
+from duc_guard.guard.gate import ends_reply, replay
 from duc_guard.guard.manifest import Mix
 
 JOBS_BETWEEN_SAVES = 4 * MAX_BATCH
@@ -93,7 +93,7 @@ class Local:
         remedy = self.remedies.get(job.condition.name)
         if not (remedy and remedy.mix.backstop and len(tokens) > 1 and tokens[-1] in self._model.end_tokens):
             return False
-        return replay(self._model.vocabulary, job.case.prompt, tokens[:-1]).ends_reply()
+        return ends_reply(replay(self._model.vocabulary, job.case.prompt, tokens[:-1]))
 
 
 def _length_class(job: Job) -> int:

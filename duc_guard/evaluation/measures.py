@@ -9,7 +9,7 @@ from typing import NamedTuple
 from duc_guard.calibration.model import LanguageModel
 from duc_guard.evaluation.cases import Case, Reply
 from duc_guard.evaluation.conditions import Condition
-from duc_guard.guard.screen import Screen, replay_if_opened
+from duc_guard.guard.gate import first_open
 from duc_guard.text.intervals import Estimate, mean, share
 from duc_guard.text.items import duplicate_item_share
 from duc_guard.text.loops import find_loops, reaches_end
@@ -124,16 +124,11 @@ def difference(first: Row, second: Row, measure: str, cases: Collection[Case] | 
 
 class Judge:
     def __init__(self, model: LanguageModel) -> None:
-        self._model, self._screen = model, Screen(model.vocabulary)
+        self._model = model
         self._find_loops = cache(find_loops)
-        self._first_open = cache(self._replay)
 
     def first_open(self, case: Case, reply: Reply) -> int | None:
-        return self._first_open(case.prompt, tuple(reply.tokens))
-
-    def _replay(self, prompt: tuple[int, ...], tokens: tuple[int, ...]) -> int | None:
-        verdict = replay_if_opened(self._screen, prompt, tokens)
-        return verdict.first_open() if verdict else None
+        return first_open(self._model.vocabulary, case.prompt, reply.tokens[:-1])  # The last is never judged.
 
     def _tokens_before(self, reply: Reply, character: int) -> int:
         counts = range(len(reply.tokens))

@@ -11,7 +11,6 @@ from torch.nn import functional
 from duc_guard.calibration.generation import Guide, Step
 from duc_guard.calibration.guides import Guarded
 from duc_guard.calibration.model import LanguageModel
-from duc_guard.guard.history import age_of_latest
 
 DRY_BASE, DRY_ALLOWED, DRY_LONGEST = 1.75, 2, 50
 DRY_BREAKERS = ("\n", ":", '"', "*")
@@ -53,7 +52,8 @@ def _match_lengths(recent: Tensor, longest: int) -> Tensor:
     padded = functional.pad(recent, (0, longest), value=-1)
     newest = padded[:, None, :longest]
     differs = (padded[:, 1:].unfold(1, longest, 1) != newest) | (newest < 0)
-    return age_of_latest(differs.flatten(0, 1)).view_as(recent)
+    countdown = torch.arange(longest, 0, -1, dtype=torch.int16, device=recent.device)
+    return longest - (differs * countdown).amax(2).long()
 
 
 class RepetitionPenalty(Penalty):
@@ -96,7 +96,7 @@ class GatedDry(Dry):
         self._guarded = guarded
 
     def strengths(self, step: Step) -> Tensor:
-        return super().strengths(step) * (self._guarded.decision.verdict.level > 0)
+        return super().strengths(step) * (self._guarded.levels(step) > 0)
 
 
 class LzPenalty(Penalty):

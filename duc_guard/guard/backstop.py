@@ -1,13 +1,14 @@
 """The backstop: behind an open gate, damps what the reply has already said, and ends it as a last resort."""
 
-from typing import NamedTuple
-
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from duc_guard.guard.gate import Gate, Verdict
-from duc_guard.guard.history import Rows
-from duc_guard.guard.vocabulary import SPELLINGS, STEMS, Kind
+from duc_guard.guard.history import at
+from duc_guard.guard.native import Integers, Record, Records, native
+from duc_guard.guard.phrases import recent_tokens
+from duc_guard.guard.vocabulary import BITS, SPELLINGS, STEMS
 
 WINDOW = 256
 PRESENCE = 1.5  # Logits lost by a word that the window holds.
@@ -18,46 +19,86 @@ COOLING = 2.0  # With its favourite words damped, a model that samples would dra
 END_BIAS = 1000.0  # Added, not set, so that a grammar's ban on ending stands.
 END_ON_A_COPY = -12.0  # A reply that stops there has not left its loop.
 
-
-class Adjustments(NamedTuple):
-    tokens: Tensor  # [rows, candidates]
-    loss: Tensor
-    scale: Tensor  # [rows]
-    end_tokens: Tensor
-    end_bias: Tensor
-
-    def rows(self, chosen: Tensor | slice) -> Adjustments:
-        return Adjustments(*(part[chosen] for part in self))
-
-    def apply_(self, logits: Tensor) -> None:
-        """Subtract each token's largest loss, then scale: in place, with no vocabulary-sized buffer."""
-        tokens = self.tokens.clamp(max=logits.shape[1] - 1)
-        logits.scatter_reduce_(1, tokens, (logits.gather(1, tokens) - self.loss).to(logits.dtype), "amin")
-        logits.mul_(self.scale[:, None].to(logits.dtype))
-        logits.scatter_add_(1, self.end_tokens[:, None], self.end_bias[:, None].to(logits.dtype))
+_CANDIDATES = (WINDOW + 1) * (SPELLINGS + STEMS) + 1
+_BUCKETS = 4096
+# Each of the first `count` tokens, which all differ, loses its loss. Then the whole row is scaled.
+ADJUSTMENT = np.dtype(
+    [
+        ("scale", np.float32),
+        ("count", np.int32),
+        ("tokens", np.int32, _CANDIDATES),
+        ("losses", np.float32, _CANDIDATES),
+    ]
+)
 
 
-def penalties(gate: Gate, rows: Rows, verdict: Verdict) -> tuple[Tensor, Tensor]:
-    """Tokens and the logits that each loses at strength 1, as two [rows, candidates] tensors."""
-    vocabulary = gate.vocabulary
-    recent = gate.tokens.recent(rows, WINDOW + LONGEST_MATCH).long()
-    shapes = vocabulary.shapes.take(recent)
-    match = torch.zeros_like(shapes[:, :WINDOW])
-    for age in reversed(range(LONGEST_MATCH)):
-        match = (match + 1) * (shapes[:, age + 1 : age + 1 + WINDOW] == shapes[:, age, None])
+def adjust_(logits: Tensor, adjustments: Records) -> None:
+    if (adjustments["scale"] != 1).any():
+        damp_(logits, adjustments)
+        logits.mul_(torch.from_numpy(adjustments["scale"][:, None]).to(logits))
 
-    # A loop longer than the window continues with the token that followed the phrase's last copy.
-    distant = gate.tokens.recent(rows, 1, (verdict.period - 1).clamp(min=0))
-    said = torch.cat([recent[:, :WINDOW], distant], 1)
-    match = torch.cat([match, LONGEST_MATCH * (verdict.period[:, None] > WINDOW)], 1)
 
-    kinds = torch.embedding(vocabulary.kinds, said)
-    letter, glued = kinds[..., Kind.LETTER], kinds[..., Kind.GLUED]
-    # Among words, only the choice of the next word is damped: spelling, numbering and syntax stay whole.
-    syntax = ~letter & (letter[:, :WORD_NEAR].any(1, keepdim=True) | (match < LONGEST_MATCH))
-    spared = verdict.wordy[:, None] & (syntax | (letter[:, :1] & glued))
-    damped = ~spared & (said != vocabulary.blank)
-    # Barred from a word, a model spells it in smaller pieces. Those begin other words too, so they lose less.
-    presence = PRESENCE * (torch.arange(SPELLINGS + STEMS, device=said.device) < SPELLINGS)
-    loss = torch.addcmul((PER_MATCH * match * damped)[..., None], damped[..., None].float(), presence)
-    return torch.embedding(vocabulary.spellings, said).flatten(1), loss.flatten(1)
+def damp_(logits: Tensor, adjustments: Records) -> None:
+    counts = adjustments["count"]
+    tokens = adjustments["tokens"][:, : counts.max(initial=0)]
+    rows, places = ((np.arange(tokens.shape[1]) < counts[:, None]) & (tokens < logits.shape[1])).nonzero()
+    cells = tuple(torch.from_numpy(index).to(logits.device) for index in (rows, tokens[rows, places]))
+    logits[cells] -= torch.from_numpy(adjustments["losses"][rows, places]).to(logits)
+
+
+@native
+def plan_adjustment(
+    table: Records, history: Record, index: int, verdict: Record, strength: float, end: int, plan: Record
+) -> None:
+    """Fills in `plan` for a token whose gate is open. `end` is the token that ends the loop, or -1."""
+    plan.scale = COOLING
+    recent = recent_tokens(table, history, index, WINDOW + LONGEST_MATCH)
+    in_word, near_word = table[recent[0]]["kinds"] & BITS.letter != 0, False
+    for age in range(WORD_NEAR):
+        near_word |= table[recent[age]]["kinds"] & BITS.letter != 0
+
+    places = np.zeros(_BUCKETS, np.int64)
+    for age in range(WINDOW + 1):
+        if age < WINDOW:
+            token, match = recent[age], _match(table, recent, age)
+        else:  # A loop longer than the window continues with the token that followed the phrase's last copy.
+            token = history.tokens[at(index - max(verdict.period - 1, 0))]
+            match = LONGEST_MATCH * (verdict.period > WINDOW)
+        said: Record = table[token]
+        # Among words, only the choice of the next word is damped: spelling, numbering and syntax stay whole.
+        syntax = not said.kinds & BITS.letter and (near_word or match < LONGEST_MATCH)
+        if token == len(table) - 1 or (
+            verdict.wordy and (syntax or (in_word and said.kinds & BITS.glued != 0))
+        ):
+            continue
+        # Barred from a word, a model spells it in pieces. Those begin other words too, so they lose less.
+        for spelling in range(SPELLINGS + STEMS if match else SPELLINGS):
+            place = _place(plan, places, said.spellings[spelling])
+            loss = strength * (PER_MATCH * match + PRESENCE * (spelling < SPELLINGS))
+            plan.losses[place] = max(plan.losses[place], loss)
+
+    if end >= 0:
+        bias = END_BIAS if verdict.ending else END_ON_A_COPY * (verdict.on_a_copy and not verdict.reasoning)
+        plan.losses[_place(plan, places, end)] -= bias / COOLING
+
+
+@native
+def _match(table: Records, recent: Integers, age: int) -> int:
+    """How many of the latest tokens also stand before the token of this age."""
+    for match in range(LONGEST_MATCH):
+        if table[recent[age + 1 + match]]["shape"] != table[recent[match]]["shape"]:
+            return match
+    return LONGEST_MATCH
+
+
+@native
+def _place(plan: Record, places: NDArray[np.int64], token: int) -> int:
+    """Where the plan lists `token`, which is added if new. `places` is a hash table, and counts from 1."""
+    bucket = token % _BUCKETS
+    while places[bucket] and plan.tokens[places[bucket] - 1] != token:
+        bucket = (bucket + 1) % _BUCKETS
+    if not places[bucket]:
+        plan.tokens[plan.count], plan.losses[plan.count] = token, 0
+        plan.count += 1
+        places[bucket] = plan.count
+    return int(places[bucket] - 1)

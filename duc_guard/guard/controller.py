@@ -1,40 +1,57 @@
 """Runs the gate, the edit's weights and the backstop for a batch of replies, in vLLM or transformers."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from duc_guard.guard import backstop
+from duc_guard.guard.backstop import ADJUSTMENT, plan_adjustment
 from duc_guard.guard.edit import Term
-from duc_guard.guard.gate import Gate, Verdict
-from duc_guard.guard.history import REACH, Rows
+from duc_guard.guard.gate import VERDICT, Gate, Verdicts, judge
 from duc_guard.guard.manifest import Mix
+from duc_guard.guard.native import Integers, Record, Records, entry, native
 from duc_guard.guard.vocabulary import Vocabulary
 
-_BACKSTOP, _GATED = len(Term), len(Term) + 1
 EDIT_GROWTH = 0.25
+TERMS = len(Term)
+SETTINGS = np.dtype(
+    [
+        ("terms", np.float32, TERMS),
+        ("backstop", np.float32),
+        ("gated", np.bool_),
+        ("first_unjudged", np.int64),
+        ("end_token", np.int64),
+        ("end_of_reasoning", np.int64),
+    ],
+    align=True,
+)
+DECISION = np.dtype([("weights", np.float32, TERMS), ("verdict", VERDICT), ("adjustment", ADJUSTMENT)])
 _NEVER = 2**62
+
+
+class State(NamedTuple):
+    """All that compiled code needs of a controller."""
+
+    table: Records
+    histories: Records
+    settings: Records
 
 
 class Decision(NamedTuple):
     weights: Tensor  # [rows, terms], for the edit.
-    backstop: Tensor
-    rows: Rows
-    verdict: Verdict
+    verdict: Verdicts
+    adjustments: Records
 
 
 class Controller:
-    """Each reply has a slot. `admit` runs once per reply; the rest is batched, with no device sync."""
+    """Each reply has a slot."""
 
     def __init__(self, vocabulary: Vocabulary, slots: int) -> None:
-        self._spare = slots  # Takes the writes of rows that are not to be judged.
-        self.gate = Gate(vocabulary, slots + 1)
-        self.device = self.gate.device
-        self._mixes = torch.zeros((slots + 1, len(Term) + 2), device=self.device)
-        self._first_unjudged = torch.full((slots + 1,), _NEVER, device=self.device)
-        self._end_tokens = torch.full((slots + 1,), -1, device=self.device)
+        self._gate = Gate(vocabulary, slots)
+        self.state = State(vocabulary.table, self._gate.histories, np.zeros(slots, SETTINGS))
+        self.state.settings["first_unjudged"] = _NEVER
 
     def admit(
         self,
@@ -45,45 +62,51 @@ class Controller:
         end_token: int | None = None,
     ) -> Tensor:
         """Start a reply, or resume it after the tokens `judged`, whose edit weights are returned."""
-        self.gate.admit(slot, prompt)
-        settings = torch.tensor([*mix.terms, mix.backstop, mix.gated], dtype=torch.float32)
-        self._mixes[slot].copy_(settings, non_blocking=True)
-        self._first_unjudged[slot].fill_(len(judged))
-        self._end_tokens[slot].fill_(-1 if end_token is None else end_token)
-        levels = self.gate.feed(slot, judged).level if judged else torch.zeros(0, device=self.device)
-        return _weights(self._mixes[slot, None], levels)
+        self._gate.admit(slot, prompt)
+        end_token, markers = -1 if end_token is None else end_token, self._gate.vocabulary.reasoning
+        ends = end_token, markers[1] if markers else end_token
+        self.state.settings[slot] = (mix.terms, mix.backstop, mix.gated, len(judged), *ends)
+        if not judged:
+            return torch.zeros((0, TERMS))
+        strengths = _strength(self._gate.feed(slot, judged).level, mix.gated)
+        return torch.from_numpy(np.outer(strengths, mix.terms)).float()
 
-    def decide(self, slots: Tensor, indices: Tensor, tokens: Tensor, reach: int = REACH) -> Decision:
-        """Judge rows. `indices` count from each reply's first token, so a prompt's are negative."""
-        slots = torch.where(indices >= self._first_unjudged[slots], slots, self._spare)
-        rows = Rows.at(slots, indices)
-        verdict = self.gate.step(rows, tokens, reach)
-        mixes = self._mixes[slots]
-        return Decision(_weights(mixes, verdict.level), mixes[:, _BACKSTOP] * verdict.level, rows, verdict)
-
-    def adjustments(self, decision: Decision) -> backstop.Adjustments:
-        """What the backstop does to the logits of the rows of `decision`."""
-        rows, verdict = decision.rows, decision.verdict
-        tokens, loss = backstop.penalties(self.gate, rows, verdict)
-        end_tokens = self._end_tokens[rows.slots]
-        if markers := self.gate.vocabulary.reasoning:
-            end_tokens = end_tokens.masked_fill(verdict.reasoning, markers[1])
-        acts = decision.backstop > 0
-        on_a_copy = verdict.on_a_copy & ~verdict.reasoning
-        end_bias = torch.where(verdict.ending, backstop.END_BIAS, backstop.END_ON_A_COPY * on_a_copy)
-        return backstop.Adjustments(
-            tokens,
-            loss * decision.backstop[:, None],
-            scale=torch.where(acts, backstop.COOLING, 1.0),
-            end_tokens=end_tokens.clamp(min=0),
-            end_bias=end_bias * (acts & (end_tokens >= 0)),
-        )
+    def decide(self, slots: Tensor, indices: Tensor, tokens: Tensor) -> Decision:
+        """Judge rows in order. `indices` count from each reply's first token, so a prompt's are negative."""
+        decisions = np.zeros(len(slots), DECISION)
+        _decide_all(self.state, np.array([part.tolist() for part in (slots, indices, tokens)]), decisions)
+        weights = torch.from_numpy(decisions["weights"])
+        return Decision(weights, decisions["verdict"].view(np.recarray), decisions["adjustment"])
 
 
-def edit_strength(levels: Tensor) -> Tensor:
+@entry
+def _decide_all(state: State, rows: Integers, decisions: Records) -> None:
+    for row in range(len(decisions)):
+        decide_row(state, rows[0, row], rows[1, row], rows[2, row], decisions[row])
+
+
+@native
+def decide_row(state: State, slot: int, index: int, token: int, decision: Record) -> None:
+    settings: Record = state.settings[slot]
+    history, verdict, plan = state.histories[slot], decision.verdict, decision.adjustment
+    plan.scale, plan.count, strength = 1, 0, 0.0
+    if index >= settings.first_unjudged:
+        judge(state.table, history, index, token, verdict)
+        strength = _strength(verdict.level, settings.gated)
+        damping = settings.backstop * verdict.level
+        if damping > 0:
+            end = settings.end_of_reasoning if verdict.reasoning else settings.end_token
+            plan_adjustment(state.table, history, index, verdict, damping, end, plan)
+    for term in range(TERMS):
+        decision.weights[term] = settings.terms[term] * strength
+
+
+@native
+def edit_strength(level: Any) -> Any:
     """The edit grows more slowly than the gate's level, since a stream pushed too far gives junk."""
-    return levels.minimum(1 + EDIT_GROWTH * (levels - 1))
+    return (level > 0) * (1 + EDIT_GROWTH * (level - 1))
 
 
-def _weights(mixes: Tensor, levels: Tensor) -> Tensor:
-    return mixes[:, :_BACKSTOP] * torch.where(mixes[:, _GATED] > 0, edit_strength(levels), 1.0)[:, None]
+@native
+def _strength(level: Any, gated: bool) -> Any:
+    return gated * edit_strength(level) + (not gated)

@@ -5,13 +5,11 @@ A second copy of anything is a drought too, so a reply is stuck only when its dr
 
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-
-from duc_guard.guard.cycles import ITEM_TOKENS, Cycles
-from duc_guard.guard.history import REACH, Histories, Rows, age_of_latest
+from duc_guard.guard.cycles import ITEM_TOKENS, is_cycling, note_item
+from duc_guard.guard.history import NO_KEY, REACH, age_of, at, tokens_since, total
+from duc_guard.guard.native import Record, native
 from duc_guard.guard.phrases import Phrase
-from duc_guard.guard.quotes import Quotes
+from duc_guard.guard.quotes import prompt_copies
 
 COPIES_WINDOW = 128  # Holds the second and third copy of a short loop.
 # A shorter drought must be whole copies or whole items. Good prose, above all, reuses its phrases.
@@ -19,80 +17,68 @@ LONG, LONG_IN_PROSE = 64, 128
 LEAD = 2  # Tokens by which a long loop's third copy may be short of its second.
 QUOTE_SLACK = 2  # A prompt's copies are undercounted, and an answer to one of its items may take two lines.
 QUOTE_WINDOW = 32  # A passage is a quotation if the prompt repeats half of this, not just some phrase in it.
-_UNDECIDED = -1
 
 
 class Drought(NamedTuple):
-    length: Tensor
-    period: Tensor  # Distance to the last copy of the row's phrase, or 0.
-    prompted: Tensor  # The prompt accounts for the repetition.
-    stuck: Tensor
+    length: int
+    period: int  # Distance to the last copy of the phrase, or 0.
+    prompted: bool  # The prompt accounts for the repetition.
+    stuck: bool
 
 
-class Droughts:
-    def __init__(self, histories: Histories, quotes: Quotes) -> None:
-        self._quotes, self._cycles = quotes, Cycles(histories)
-        self._keys = histories.add(_UNDECIDED, torch.int32)
-        self._novel, self._shallow = (histories.add(True, torch.bool) for _ in range(2))
-        self._prompted, self._item_ends, self._spoken, self._wholes = (
-            histories.add(False, torch.bool) for _ in range(4)
-        )
-        self._distances, self._key_tails = histories.add(REACH, torch.int16), histories.add(0, torch.int8)
-        self._lengths = torch.arange(1, COPIES_WINDOW + 1, device=histories.device)
+@native
+def follow_drought(history: Record, index: int, phrase: Phrase) -> Drought:
+    here, spoken = at(index), not (phrase.undecided or phrase.separator)
+    history.keys[here] = NO_KEY if phrase.undecided else phrase.key
+    history.spoken[here], history.item_ends[here] = spoken, phrase.ends_item
+    note_item(history, index)
 
-    def follow(self, rows: Rows, phrase: Phrase, current_part: Tensor) -> Drought:
-        """`current_part` has a column for each token within reach, and is false for finished reasoning."""
-        key, reach = phrase.key.int(), current_part.shape[1]
-        earlier = self._keys.push(rows, key.masked_fill(phrase.undecided, _UNDECIDED), reach)[:, 1:]
-        distance = age_of_latest(earlier == key[:, None]) + 1
-        period = distance * (distance < reach)
-        silent = phrase.undecided | phrase.separator
-        novel = (period == 0) & ~silent
-        length = age_of_latest(self._novel.push(rows, novel, reach))
+    distance = age_of(history.keys, index - 1, phrase.key, REACH - 1) + 1
+    length = tokens_since(history.droughts, index, spoken and distance == REACH)
+    prompted = _is_prompted(history, index, phrase, distance, length)
+    # All lists of numbers have one shape, so they do not show that the line around them is quoted.
+    history.quoted[here] = quoted = prompted and not phrase.figures
+    quotation = prompted and total(history.quoted, index, QUOTE_WINDOW) >= QUOTE_WINDOW // 2
+    third_copy = tokens_since(history.third_copies, index, spoken and (length < distance or quotation))
 
-        prompted = self._is_prompted(rows, phrase, distance, length, current_part)
-        # All lists of numbers have one shape, so they do not show that the line around them is quoted.
-        quoted = prompted & ~phrase.figures
-        quotation = prompted & (self._prompted.push(rows, quoted, QUOTE_WINDOW).sum(1) >= QUOTE_WINDOW // 2)
-        deep = silent | ((length >= distance) & ~quotation)
-        third_copy = age_of_latest(self._shallow.push(rows, ~deep, reach))
+    history.distances[here] = spoken * (REACH if quoted else distance)
+    # The key of a stretch's first token reaches back, and those tokens are copies too.
+    history.key_tails[here] = spoken * (phrase.key_length - 1)
+    history.wholes[here] = spoken and _third_copy_whole(history, index, phrase.allowance)
 
-        spoken = self._spoken.push(rows, ~silent, ITEM_TOKENS)
-        whole = self._third_copy_whole(rows, phrase, period.masked_fill(novel | quoted, REACH), spoken)
-        lasting = (length >= torch.where(phrase.prose, LONG_IN_PROSE, LONG)) & (
-            third_copy + LEAD >= length // 2
-        )
-        said = self._keys.recent(rows, ITEM_TOKENS) * spoken
-        cycling = phrase.prose & self._cycles.follow(
-            rows, said, self._item_ends.recent(rows, ITEM_TOKENS), reach
-        )
-        stuck = (length >= phrase.allowance) & ~prompted & (whole | lasting | cycling)
-        return Drought(length, period, prompted, stuck)
+    stuck = length >= phrase.allowance and not prompted
+    if stuck:
+        silence = age_of(history.spoken, index, True, ITEM_TOKENS)  # It completes no copy, and undoes none.
+        whole = silence < ITEM_TOKENS and history.wholes[at(index - silence)]
+        lasting = length >= (LONG_IN_PROSE if phrase.prose else LONG) and third_copy + LEAD >= length // 2
+        stuck = whole or lasting or (phrase.prose and is_cycling(history, index))
+    return Drought(length, distance % REACH, prompted, stuck)
 
-    def _is_prompted(
-        self, rows: Rows, phrase: Phrase, distance: Tensor, length: Tensor, current_part: Tensor
-    ) -> Tensor:
-        """Whether the row copies what the prompt repeats, or may be a label for an item that it lists."""
-        quoting = length < QUOTE_SLACK * distance * self._quotes.copies(rows.slots, phrase.shape_key)
-        items = (
-            self._item_ends.push(rows, phrase.item_length > 0, current_part.shape[1]) & current_part
-        ).sum(1)
-        answering = phrase.short_items & (items < QUOTE_SLACK * self._quotes.listed[rows.slots])
-        return (quoting | answering) & (length < REACH)
 
-    def _third_copy_whole(self, rows: Rows, phrase: Phrase, distance: Tensor, spoken: Tensor) -> Tensor:
-        """Whether the reply ends in a stretch that is twice as long as the way back to its farthest source.
+@native
+def _is_prompted(history: Record, index: int, phrase: Phrase, distance: int, length: int) -> bool:
+    """Whether the token copies what the prompt repeats, or may label an item that it lists."""
+    if length >= REACH:
+        return False
+    if length < QUOTE_SLACK * distance * prompt_copies(history, phrase.shape_key):
+        return True
+    if not (phrase.short_items and history.listed_items):
+        return False
+    items = total(history.item_ends, index, int(history.since_reasoning[at(index)]))
+    return bool(items < QUOTE_SLACK * history.listed_items)
 
-        Unlike one exact period, this holds when copies differ in their counters or in what separates them.
-        """
-        distances = self._distances.push(rows, distance * spoken[:, 0], COPIES_WINDOW)
-        farthest = distances.int().cummax(1).values  # A GPU cannot compile this for 16 bits.
-        # The key of a stretch's first token reaches back, and those tokens are copies too.
-        copied = self._lengths + self._key_tails.push(
-            rows, (phrase.key_length - 1) * spoken[:, 0], COPIES_WINDOW
-        )
-        whole = ((copied >= 2 * farthest) & (self._lengths >= phrase.allowance[:, None])).any(1)
-        # Separators and counters complete no copy, and undo none.
-        return age_of_latest(self._wholes.push(rows, whole, ITEM_TOKENS) & spoken) <= age_of_latest(
-            spoken
-        ).clamp(max=ITEM_TOKENS - 1)
+
+@native
+def _third_copy_whole(history: Record, index: int, allowance: int) -> bool:
+    """Whether the reply ends in a stretch that is twice as long as the way back to its farthest source.
+
+    Unlike one exact period, this holds when copies differ in their counters or in what separates them.
+    """
+    farthest = 0
+    for age in range(COPIES_WINDOW):
+        farthest = max(farthest, history.distances[at(index - age)])
+        if farthest > COPIES_WINDOW:
+            break
+        if age + 1 >= allowance and age + 1 + history.key_tails[at(index - age)] >= 2 * farthest:
+            return True
+    return False

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from duc_guard.errors import UserError
+from duc_guard.guard.backstop import adjust_
 from duc_guard.guard.controller import Controller, Decision
-from duc_guard.guard.gate import reach_for
 from duc_guard.guard.identity import fingerprint, identify
 from duc_guard.guard.locate import AUTO, find_guard
 from duc_guard.guard.options import Policy, own_options
@@ -46,7 +46,7 @@ class GuardedModel:
         mask = arguments.get("attention_mask", torch.ones_like(input_ids)).bool()
         prompts = [tokens[real].tolist() for tokens, real in zip(input_ids, mask, strict=True)]
         prompts = [prompt for prompt in prompts for _ in range(settings.get("num_return_sequences") or 1)]
-        controller = Controller(self._vocabulary.to(input_ids.device), len(prompts))
+        controller = Controller(self._vocabulary, len(prompts))
         for slot, prompt in enumerate(prompts):
             controller.admit(slot, mix, prompt, end_token=self._end_token)
 
@@ -71,21 +71,18 @@ def _require_plain_decoding(settings: dict[str, Any]) -> None:
 class _Hooks:
     def __init__(self, controller: Controller, editor: StreamEditor, prompts: Sequence[list[int]]) -> None:
         self._controller, self._editor = controller, editor
-        self._slots = torch.arange(len(prompts), device=controller.device)
+        self._slots = torch.arange(len(prompts))
         self._reply_length = 0
         self._decision: Decision | None = None
 
     def before_forward(self, _model: Any, _args: Any, inputs: dict[str, Any]) -> None:
         if self._reply_length:
             indices = torch.full_like(self._slots, self._reply_length - 1)
-            tokens = inputs["input_ids"][:, -1].to(self._slots.device)
-            self._decision = self._controller.decide(
-                self._slots, indices, tokens, reach_for(self._reply_length)
-            )
+            self._decision = self._controller.decide(self._slots, indices, inputs["input_ids"][:, -1])
             self._editor.weights = self._decision.weights[:, None]
         self._reply_length += 1
 
     def after_forward(self, _model: Any, _args: Any, output: Any) -> None:
-        if self._decision and self._decision.backstop.any():
-            output.logits = output.logits[:, -1:].to(self._slots.device, torch.float32)
-            self._controller.adjustments(self._decision).apply_(output.logits[:, 0])
+        if self._decision and self._decision.verdict.level.any():
+            output.logits = output.logits[:, -1:].float()
+            adjust_(output.logits[:, 0], self._decision.adjustments)

@@ -1,70 +1,79 @@
-"""Per-token values of many replies, in fixed buffers that are read and written in batches."""
+"""What the gate remembers of one reply: a value per token and stage, in rings.
 
-from typing import NamedTuple, Self
+A token's values depend only on earlier ones, so a rejected draft token is simply overwritten.
+"""
 
-import torch
-from torch import Tensor
+from typing import Any
 
-REACH = 2112  # How far back a row can read: the longest period, and a little more.
-CHUNK = 128  # The most rows of one reply in one call.
-_SIZE = REACH + CHUNK
+import numpy as np
+from numpy.typing import NDArray
 
+from duc_guard.guard.native import native
 
-class Rows(NamedTuple):
-    """Where a batch's rows lie in every `History`."""
+REACH = 2112  # How far back the gate reads: the longest period, and a little more.
+RING = 4096
+MOST_DRAFTS = RING - REACH  # More would overwrite what is within reach.
+QUOTE_BUCKETS = 1024
+NO_KEY = -1
+_NO = np.int8(False)  # numba has no rings of booleans.
 
-    slots: Tensor
-    cells: Tensor  # [2, rows]: each value is stored twice, so that every window is contiguous.
-
-    @classmethod
-    def at(cls, slots: Tensor, indices: Tensor) -> Self:
-        first = slots * (2 * _SIZE) + (-indices) % _SIZE
-        return cls(slots, torch.stack([first, first + _SIZE]))
-
-
-class History:
-    """A ring per slot, newest first. A rejected draft token is simply overwritten."""
-
-    def __init__(self, slots: int, before_start: int, dtype: torch.dtype, device: torch.device) -> None:
-        self._before_start = before_start
-        self._cells = torch.full((slots * 2 * _SIZE,), before_start, dtype=dtype, device=device)
-
-    def clear(self, slot: int, before_start: int | None = None) -> None:
-        self._cells.view(-1, 2 * _SIZE)[slot].fill_(
-            self._before_start if before_start is None else before_start
-        )
-
-    def push(self, rows: Rows, values: Tensor, count: int) -> Tensor:
-        """Store one value per row, and return `recent(rows, count)`."""
-        self._cells.index_put_((rows.cells,), values.to(self._cells.dtype))
-        return self.recent(rows, count)
-
-    def recent(self, rows: Rows, count: int, skip: Tensor | None = None) -> Tensor:
-        """[rows, count]: column `age` holds the value from `skip + age` tokens before the row."""
-        first = rows.cells[0] if skip is None else rows.cells[0] + skip
-        if torch.compiler.is_compiling():  # The compiler fuses a gather, but would copy a strided view.
-            return self._cells[first[:, None] + torch.arange(count, device=self._cells.device)]
-        return self._cells.unfold(0, count, 1).index_select(0, first)
-
-
-class Histories:
-    """Histories that start afresh together."""
-
-    def __init__(self, slots: int, device: torch.device) -> None:
-        self._slots, self.device = slots, device
-        self._all: list[History] = []
-
-    def add(self, before_start: int, dtype: torch.dtype) -> History:
-        self._all.append(History(self._slots, before_start, dtype, self.device))
-        return self._all[-1]
-
-    def clear(self, slot: int) -> None:
-        for history in self._all:
-            history.clear(slot)
+_RINGS: dict[str, np.integer] = {  # Each with its value before the reply's start.
+    "tokens": np.int32(np.iinfo(np.int32).max),  # Beyond any vocabulary, so it reads as blank.
+    "reasoning": _NO,
+    "since_reasoning": np.int16(REACH),
+    "keys": np.int32(NO_KEY),
+    "droughts": np.int16(0),
+    "third_copies": np.int16(0),
+    "quoted": _NO,
+    "spoken": _NO,
+    "distances": np.int16(REACH),
+    "key_tails": np.int8(0),
+    "wholes": _NO,
+    "item_ends": _NO,
+    "items": np.int32(NO_KEY),
+    "item_periods": np.int16(REACH),
+    "echoes": _NO,
+    "since_stuck": np.int16(REACH),
+    "since_hit": np.int16(REACH),
+    "hits": _NO,
+}
+HISTORY = np.dtype(
+    [(name, value.dtype, RING) for name, value in _RINGS.items()]
+    + [("quote_keys", np.int32, QUOTE_BUCKETS), ("quote_copies", np.int32, QUOTE_BUCKETS)]
+    + [("listed_items", np.int64)],
+    align=True,
+)
+EMPTY_HISTORY = np.zeros(1, HISTORY)
+for _name, _value in _RINGS.items():
+    EMPTY_HISTORY[_name] = _value
 
 
-def age_of_latest(flags: Tensor) -> Tensor:
-    """The first true column of each row, or the number of columns."""
-    count = flags.shape[1]
-    countdown = torch.arange(count, 0, -1, dtype=torch.int16, device=flags.device)
-    return count - (flags * countdown).amax(1).long()
+@native
+def at(index: int) -> int:
+    """Where the token of this index lies in every ring."""
+    return index & (RING - 1)
+
+
+@native
+def age_of(ring: NDArray[Any], index: int, value: int, limit: int) -> int:
+    """How many tokens before `index` the ring last held `value`, or else `limit`."""
+    for age in range(min(limit, index + 2)):
+        if ring[at(index - age)] == value:
+            return age
+    return limit
+
+
+@native
+def total(ring: NDArray[np.int8], index: int, window: int) -> int:
+    count = 0
+    for age in range(window):
+        count += ring[at(index - age)]
+    return count
+
+
+@native
+def tokens_since(ring: NDArray[np.int16], index: int, happens: bool) -> int:
+    """Stores and returns how long ago something last happened, up to `REACH`."""
+    age = 0 if happens else min(int(ring[at(index - 1)]) + 1, REACH)
+    ring[at(index)] = age
+    return age

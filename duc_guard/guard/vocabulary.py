@@ -1,65 +1,70 @@
 """What the gate and the backstop need to know about each token, as lookup tables."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import regex
 import torch
 from torch import Tensor
 from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+from duc_guard.guard.native import Records
 
 SPELLINGS = 4  # With and without a leading space, capitalised or not.
 STEMS = 3
 REASONING_MARKERS = (("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>"))
 
 
-class Kind:
-    """Columns of `Vocabulary.kinds`. Not an enum, by which torch.compile cannot index."""
+class Kinds[Value](NamedTuple):
+    """One value for each kind of token."""
 
-    LETTER = 0
-    GLUED = 1  # letters that continue the word before them
-    NUMBER = 2
-    NEWLINE = 3
-    STOP = 4
-    MARKER = 5  # can follow a list counter
-    COMMA = 6
-    WORD = 7  # letters that read as language wherever they stand, unlike base64's
-    SPACE = 8
-    CODE = 9
-    INITIAL = 10  # can be a list's letter
-    SEPARATOR = 11  # can stand between two sentences
-    COLON = 12
-    HUNDREDS = 13  # three digits or more
-    BRACKET = 14  # `(`, `[`, or `]`, which is a marker too
-    PUNCTUATION = 15  # symbols that draw no rule, padding or picture
-    SPACED = 16  # begins with a space
-    NUMERAL = 17  # can be part of a Roman or Chinese numeral
-    NAME = 18  # reads as a name in code if a number is glued to it
-    COUNT = 19
+    letter: Value
+    glued: Value  # letters that continue the word before them
+    number: Value
+    newline: Value
+    stop: Value
+    marker: Value  # can follow a list counter
+    comma: Value
+    word: Value  # letters that read as language wherever they stand, unlike base64's
+    space: Value
+    code: Value
+    initial: Value  # can be a list's letter
+    separator: Value  # can stand between two sentences
+    colon: Value
+    hundreds: Value  # three digits or more
+    bracket: Value  # `(`, `[`, or `]`, which is a marker too
+    punctuation: Value  # symbols that draw no rule, padding or picture
+    spaced: Value  # begins with a space
+    numeral: Value  # can be part of a Roman or Chinese numeral
+    name: Value  # reads as a name in code if a number is glued to it
 
 
-_PATTERNS = {
-    Kind.LETTER: regex.compile(r"(?s)(?!\W*(?i:true|false|null|none|nan)\W*$).*\p{L}"),
-    Kind.GLUED: regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{M}]"),
-    Kind.NUMBER: regex.compile(r"\s*\d+$"),
-    Kind.NEWLINE: regex.compile(r"(?s).*\n"),
-    Kind.STOP: regex.compile(r" ?[\"”')]*[.!?。！？][\s\"”')*]*$"),
-    Kind.MARKER: regex.compile(r"\**[.:、．：][\s*]*$|([)）]|\]:?| [-–—])$"),
-    Kind.COMMA: regex.compile(r" ?[\"']?[,;，、；]$"),
-    Kind.WORD: regex.compile(r"\W+\p{L}|.*[^\P{L}\x00-\x7f]|[A-Z]?(?!(.)\1\1)[a-z]{3}"),
-    Kind.SPACE: regex.compile(r"\s+$"),
-    Kind.CODE: regex.compile(r"(?s).*([{}\[\]=_<>|\\]|[\"']:|\n[ \t]{2}|\(\))"),
-    Kind.INITIAL: regex.compile(r" ?[A-Za-z]$"),
-    Kind.SEPARATOR: regex.compile(r"[\s\"“”*•.!?。！？-]+$"),
-    Kind.COLON: regex.compile(r"[:：][\s*]*$"),
-    Kind.HUNDREDS: regex.compile(r"\s*\d{3,}$"),
-    Kind.BRACKET: regex.compile(r"([ .]?[(\[]|\]:?)$"),
-    Kind.SPACED: regex.compile(" "),
-    Kind.NUMERAL: regex.compile(r" ?([IVX]{1,4}|[ivx]{1,4}|[一二三四五六七八九十]{1,3})$"),
-    Kind.NAME: regex.compile(r" ?[a-z]+$|.*_$"),
-    Kind.PUNCTUATION: regex.compile(r"(?s).*[][(){}<>\"'`,;!?@$%&]"),
-}
+KIND_COUNT = len(Kinds._fields)
+BITS = Kinds(*(1 << kind for kind in range(KIND_COUNT)))
+_PATTERNS = Kinds(
+    letter=regex.compile(r"(?s)(?!\W*(?i:true|false|null|none|nan)\W*$).*\p{L}"),
+    glued=regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{M}]"),
+    number=regex.compile(r"\s*\d+$"),
+    newline=regex.compile(r"(?s).*\n"),
+    stop=regex.compile(r" ?[\"”')]*[.!?。！？][\s\"”')*]*$"),
+    marker=regex.compile(r"\**[.:、．：][\s*]*$|([)）]|\]:?| [-–—])$"),
+    comma=regex.compile(r" ?[\"']?[,;，、；]$"),
+    word=regex.compile(r"\W+\p{L}|.*[^\P{L}\x00-\x7f]|[A-Z]?(?!(.)\1\1)[a-z]{3}"),
+    space=regex.compile(r"\s+$"),
+    code=regex.compile(r"(?s).*([{}\[\]=_<>|\\]|[\"']:|\n[ \t]{2}|\(\))"),
+    initial=regex.compile(r" ?[A-Za-z]$"),
+    separator=regex.compile(r"[\s\"“”*•.!?。！？-]+$"),
+    colon=regex.compile(r"[:：][\s*]*$"),
+    hundreds=regex.compile(r"\s*\d{3,}$"),
+    bracket=regex.compile(r"([ .]?[(\[]|\]:?)$"),
+    spaced=regex.compile(" "),
+    numeral=regex.compile(r" ?([IVX]{1,4}|[ivx]{1,4}|[一二三四五六七八九十]{1,3})$"),
+    name=regex.compile(r" ?[a-z]+$|.*_$"),
+    punctuation=regex.compile(r"(?s).*[][(){}<>\"'`,;!?@$%&]"),
+)
 _INDENTATION = regex.compile(r"\s*[ \t]{2}$|\s*\t$")
 
 
@@ -75,22 +80,34 @@ _TRAILING_BYTES = _byte_pieces(0x80, 0xBF)
 _LETTER_LEADS = _byte_pieces(0xC3, 0xE1) + _byte_pieces(0xE3, 0xED)
 
 
+TOKEN = np.dtype(
+    [
+        ("kinds", np.int32),  # A sum of `BITS`.
+        (
+            "shape",
+            np.int32,
+        ),  # The same for a word's spellings, for all numbers, and for any indentation.
+        ("spellings", np.int32, SPELLINGS + STEMS),  # Of the same word, then its beginnings.
+        ("opens_reasoning", np.bool_),
+        ("closes_reasoning", np.bool_),
+    ],
+    align=True,
+)
+
+
 @dataclass(frozen=True)
 class Vocabulary:
-    """Each table has one row per token, then one for `blank`, which stands before a reply's start."""
-
-    kinds: Tensor
-    shapes: Tensor  # One id for all spellings of a word, one for all numbers, and one for any indentation.
-    spellings: Tensor  # `SPELLINGS` tokens of the same word, then `STEMS` that spell it in smaller pieces.
+    table: Records  # A row per token, then one for `blank`, which stands before a reply's start.
     reasoning: tuple[int, int] | None
 
     @property
     def blank(self) -> int:
-        return len(self.kinds) - 1
+        return len(self.table) - 1
 
-    def to(self, device: torch.device | str) -> Self:
-        tables = {name: getattr(self, name).to(device) for name in ("kinds", "shapes", "spellings")}
-        return replace(self, **tables)
+    @cached_property
+    def kinds(self) -> Kinds[Tensor]:
+        """Whether each row of the table is of the kind."""
+        return Kinds(*(torch.from_numpy(self.table["kinds"] & bit != 0) for bit in BITS))
 
     @classmethod
     def of(cls, tokenizer: Any) -> Self:
@@ -120,13 +137,15 @@ class Vocabulary:
 
         ids = tokenizer.get_vocab()
         markers = [(ids[start], ids[end]) for start, end in REASONING_MARKERS if start in ids and end in ids]
-        return cls(
-            torch.tensor(kinds), torch.tensor(shapes), torch.tensor(spellings), next(iter(markers), None)
-        )
+        table = np.zeros(len(kinds), TOKEN)
+        table["kinds"], table["shape"], table["spellings"] = np.dot(kinds, BITS), shapes, spellings
+        for start, end in markers[:1]:
+            table["opens_reasoning"][start] = table["closes_reasoning"][end] = True
+        return cls(table, next(iter(markers), None))
 
 
 def _family(text: str) -> str | None:
-    if _PATTERNS[Kind.NUMBER].match(text):
+    if _PATTERNS.number.match(text):
         return "0"
     if _INDENTATION.match(text):  # A loop that nests is indented further each time.
         return "\n " if "\n" in text else " "
@@ -137,10 +156,9 @@ def _padded(tokens: list[int], length: int, filler: int) -> list[int]:
     return (tokens + [filler] * length)[:length]
 
 
-def _kinds(text: str, piece: str) -> list[bool]:
-    kinds = [bool(_PATTERNS[kind].match(text)) for kind in range(Kind.COUNT)]
+def _kinds(text: str, piece: str) -> Kinds[bool]:
+    kinds = Kinds(*(bool(pattern.match(text)) for pattern in _PATTERNS))
     if text.lstrip(" ").startswith("\ufffd"):
-        kinds[Kind.GLUED] = piece.startswith(_TRAILING_BYTES)
-        kinds[Kind.LETTER] = kinds[Kind.WORD] = piece.removeprefix("Ġ").startswith(_LETTER_LEADS)
-    kinds[Kind.WORD] &= kinds[Kind.LETTER]
-    return kinds
+        letter = piece.removeprefix("Ġ").startswith(_LETTER_LEADS)
+        return kinds._replace(glued=piece.startswith(_TRAILING_BYTES), letter=letter, word=letter)
+    return kinds._replace(word=kinds.word and kinds.letter)

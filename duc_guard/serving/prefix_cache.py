@@ -5,32 +5,40 @@ block is the first with an edited row. From there on the block hashes carry all 
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from vllm.v1.core import block_pool, kv_cache_utils
 from vllm.v1.engine.core import EngineCore
 
+from duc_guard.guard.gate import Gate, opening
 from duc_guard.guard.manifest import Mix
-from duc_guard.guard.screen import Watch
 from duc_guard.serving.patching import around
 from duc_guard.serving.served import Served, is_guarded, load_served, stamped_choice
 
 
 class EditedBlocks:
     def __init__(self, served: Served, mix: Mix, prompt: Sequence[int], prompt_length: int) -> None:
-        self._watch = Watch(served.screen, prompt) if mix.gated else None
-        self._prompt_length = prompt_length
         self._served, self._mix = served, mix
+        self._prompt, self._prompt_length = prompt, prompt_length
+        self._judged, self._first_edited = 0, None if mix.gated else 0
+
+    @cached_property
+    def _gate(self) -> Gate:
+        gate = Gate(self._served.vocabulary)
+        gate.admit(0, self._prompt)
+        return gate
 
     def key(self, tokens: Sequence[int], end: int) -> str | None:
         """What sets apart the block that ends at `end`, or None if no row up to there is edited."""
         rows = end - self._prompt_length
-        if rows <= 0:
+        if self._first_edited is None and rows > self._judged:
+            opened = opening(
+                self._gate.feed(0, tokens[self._prompt_length + self._judged : end], self._judged)
+            )
+            self._judged, self._first_edited = rows, None if opened is None else self._judged + opened
+        if self._first_edited is None or self._first_edited >= rows:
             return None
-        if (watch := self._watch) is not None:
-            watch.extend(tokens[self._prompt_length + len(watch) : end])
-            if watch.first_open is None or watch.first_open >= rows:
-                return None
         return f"{self._served.guard.digest} {self._mix.terms} {self._mix.gated} {self._prompt_length}"
 
 
@@ -38,7 +46,7 @@ def install() -> None:
     @around(EngineCore, "_initialize_kv_caches")
     def _(initialise: Any, core: Any, config: Any) -> Any:
         served = load_served(config) if is_guarded(config) else None
-        core.duc_served = served if served and served.guard.edits and served.screen else None
+        core.duc_served = served if served and served.guard.edits and served.vocabulary else None
         return initialise(core, config)
 
     @around(EngineCore, "preprocess_add_request")

@@ -10,11 +10,11 @@ from transformers import AutoTokenizer
 
 from duc_guard.errors import UserError
 from duc_guard.guard.folder import Guard, load_guard
+from duc_guard.guard.gate import compile_gate
 from duc_guard.guard.identity import identify
 from duc_guard.guard.locate import find_guard
 from duc_guard.guard.manifest import Mix
 from duc_guard.guard.options import Choice
-from duc_guard.guard.screen import Screen
 from duc_guard.guard.vocabulary import Vocabulary
 
 _CONFIG_KEY = "duc_guard"
@@ -29,11 +29,10 @@ class Served:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary.of(self.tokenizer)
-
-    @cached_property
-    def screen(self) -> Screen:
-        return Screen(self.vocabulary)
+        """Its first use compiles the gate too, so that no request has to."""
+        vocabulary = Vocabulary.of(self.tokenizer)
+        compile_gate(vocabulary)
+        return vocabulary
 
     def mix(self, choice: Choice | None) -> Mix | None:
         return choice and choice.mix(self.guard.manifest.modes)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from duc_guard.errors import UserError
-from duc_guard.guard.history import CHUNK
+from duc_guard.guard.history import MOST_DRAFTS
 
 VERSIONS = ("0.32", "0.36")
 WORKERS = {
@@ -47,8 +47,8 @@ def require_engine(config: Any) -> None:
             f"the worker {parallel.worker_cls}": parallel.worker_cls not in WORKERS,
             "model runner V1 on a GPU": not (runner_v2 or on_cpu),
             "--prefill-context-parallel-size": parallel.prefill_context_parallel_size > 1,
-            f"{CHUNK} or more speculative tokens": speculation
-            and speculation.num_speculative_tokens >= CHUNK,
+            f"{MOST_DRAFTS} or more speculative tokens": speculation
+            and speculation.num_speculative_tokens >= MOST_DRAFTS,
         }
     )
 

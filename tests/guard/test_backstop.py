@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from duc_guard.guard.backstop import adjust_
 from duc_guard.guard.controller import Controller
 from duc_guard.guard.manifest import Mix
 
@@ -14,7 +15,7 @@ def change(language, text, mix=Mix(backstop=1), end_token=END, logits=None):  # 
     controller.admit(0, mix, [], reply[:-1], end_token)
     decision = controller.decide(torch.tensor([0]), torch.tensor([len(reply) - 1]), torch.tensor(reply[-1:]))
     logits = torch.zeros(1, language.vocabulary.blank) if logits is None else logits
-    controller.adjustments(decision).apply_(logits)
+    adjust_(logits, decision.adjustments)
     return logits[0]
 
 

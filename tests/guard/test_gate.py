@@ -8,10 +8,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from duc_guard.guard.gate import LONGEST_CALM, MAX_HOLD, Gate, first_open, replay
-from duc_guard.guard.history import Rows
-from duc_guard.guard.screen import Screen, Watch, replay_if_opened
-from duc_guard.guard.vocabulary import Kind
+from duc_guard.guard.controller import Controller
+from duc_guard.guard.gate import MAX_HOLD, first_open, replay
+from duc_guard.guard.history import RING
+from duc_guard.guard.manifest import Mix
 
 FOODS = ["Leek", "Red onion", "Carrot", "Spinach", "Sweet potato", "Kale"]
 STORY = (
@@ -181,7 +181,7 @@ def test_stays_shut_on_wanted_repetition(language, kind):
 @pytest.mark.parametrize("period", [1, 2, 7, 50, 300, 2000])
 def test_opens_in_the_third_or_fourth_copy_or_within_48_tokens(base, period):
     kinds = base.vocabulary.kinds
-    words = (kinds[:, Kind.WORD] & ~kinds[:, Kind.GLUED] & ~kinds[:, Kind.CODE]).nonzero()[:, 0].tolist()
+    words = (kinds.word & ~kinds.glued & ~kinds.code).nonzero()[:, 0].tolist()
     unit = random.Random(period).sample(words, period)
     opened = first_open(base.vocabulary, [], unit * max(4, 60 // period))
     assert 2 * period <= opened < max(4 * period, 48)
@@ -276,7 +276,7 @@ def test_a_list_in_the_prompt_does_not_hide_a_loop_of_prose(language):
 
 def test_strength_rises_until_the_reply_is_ended(language):
     verdict = replay(language.vocabulary, [], language.encode("It is what it is. " * 30))
-    assert (verdict.level.diff() >= 0).all()
+    assert verdict.level.tolist() == sorted(verdict.level)
     assert verdict.level[-1] > 2
     assert verdict.ending[-1]
 
@@ -288,7 +288,7 @@ def test_closes_after_an_escape_and_reopens_sooner(language):
     after = level[len(loop) + len(escape) :]
     assert level[len(loop) - 1] > 0
     assert after[0] == 0
-    assert int(after.nonzero()[0]) < first_open(language.vocabulary, [], again)
+    assert after.nonzero()[0][0] < first_open(language.vocabulary, [], again)
 
 
 @pytest.mark.parametrize("in_prompt", [True, False])
@@ -336,14 +336,14 @@ texts = st.lists(
 ).map(lambda parts: "".join("".join(unit) * copies for unit, copies in parts))
 
 
-@settings(derandomize=True, deadline=None, max_examples=20)
+@settings(derandomize=True, deadline=None, max_examples=200)
 @given(texts, texts, st.randoms(use_true_random=False))
 def test_verdicts_do_not_depend_on_batching_drafts_or_a_slots_past(chat, first, second, random):
     replies = [chat.encode(first)[:300], chat.encode(second)[:300]]
-    gate = Gate(chat.vocabulary, slots=2)
-    gate.feed(0, chat.encode(" go" * 200))
+    controller = Controller(chat.vocabulary, slots=2)
+    controller.admit(0, Mix(), [], chat.encode(" go" * 200))
     for slot in (0, 1):
-        gate.admit(slot, [])
+        controller.admit(slot, Mix(), [])
     levels = [[], []]
     while live := [slot for slot in (0, 1) if len(levels[slot]) < len(replies[slot])]:
         rows, accepted = [], []
@@ -354,34 +354,15 @@ def test_verdicts_do_not_depend_on_batching_drafts_or_a_slots_past(chat, first, 
             rows += [(slot, done + offset, token) for offset, token in enumerate(tokens + rejected)]
             accepted += [True] * len(tokens) + [False] * len(rejected)
         slots, indices, tokens = torch.tensor(rows).T
-        verdict = gate.step(Rows.at(slots, indices), tokens)
+        verdict = controller.decide(slots, indices, tokens).verdict
         for slot, level, keep in zip(slots.tolist(), verdict.level.tolist(), accepted, strict=True):
             levels[slot] += [level] * keep
     assert levels == [replay(chat.vocabulary, [], reply).level.tolist() for reply in replies]
 
 
-@pytest.fixture(scope="module")
-def screen(chat):
-    return Screen(chat.vocabulary)
-
-
-@settings(derandomize=True, deadline=None, max_examples=150)
-@given(st.one_of(texts, st.sampled_from([*LOOPS.values(), *WANTED.values()])), st.sampled_from([5, 16, 128]))
-def test_the_cheap_watch_agrees_with_the_gate(chat, screen, text, block):
-    reply = chat.encode(text)[:600]
-    watch = Watch(screen, [])
-    expected = first_open(chat.vocabulary, [], reply)
-    for start in range(0, len(reply), block):
-        watch.extend(reply[start : start + block])
-        assert watch.first_open == (expected if expected is not None and expected < start + block else None)
-    verdict = replay_if_opened(screen, [], [*reply, 0])
-    assert (verdict and verdict.first_open()) == expected
-
-
-@settings(derandomize=True, deadline=None, max_examples=100)
-@given(st.one_of(texts, st.sampled_from(list(LOOPS.values()))))
-def test_the_gate_stays_shut_for_as_long_as_it_promises(chat, text):
-    verdict = replay(chat.vocabulary, [], chat.encode(text)[:400])
-    assert not verdict.level[:LONGEST_CALM].any()
-    for index, calm in enumerate(verdict.calm.tolist()):
-        assert not verdict.level[index + 1 : index + 1 + calm].any()
+def test_a_reply_that_outlasts_the_rings_is_judged_as_a_short_one(base):
+    words = (base.vocabulary.kinds.word & ~base.vocabulary.kinds.glued).nonzero()[:, 0].tolist()
+    loop = base.encode("\n" + numbered(FOODS * 8))
+    short, long = (replay(base.vocabulary, [], words[:count] + loop).level for count in (50, 2 * RING - 40))
+    assert short.any()
+    assert long[-len(loop) :].tolist() == short[-len(loop) :].tolist()

@@ -16,7 +16,7 @@ from tests.support.tiny import VOCABULARY, WIDTH, WORD_TOKENS
 
 def looping_driver(tiny, editor):
     """Three replies that each repeat a word of their own; the second is unguarded."""
-    driver = Driver(Served(tiny.guarded.guard, tiny.tokenizer), editor, 3, 128)
+    driver = Driver(Served(tiny.guarded.guard, tiny.tokenizer), editor, 3)
     for slot, mode in enumerate(("on", "off", "backstop")):
         driver.admit(slot, SimpleNamespace(extra_args={STAMP: [mode, 1]}, eos_token_id=0), [1], 1, [])
     rows = torch.arange(3)

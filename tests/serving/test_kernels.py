@@ -1,4 +1,4 @@
-"""The Triton kernels against `Edit.forward`: on a GPU if there is one, or else in Triton's interpreter."""
+"""The Triton kernels against torch: on a GPU if there is one, or else in Triton's interpreter."""
 
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -6,6 +6,7 @@ from multiprocessing import get_context
 import pytest
 import torch
 
+from duc_guard.guard.backstop import ADJUSTMENT, adjust_
 from duc_guard.guard.edit import Edit, Term
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -49,8 +50,37 @@ def check(dtype, rows, units, width, summed):
     hidden[2:3, 0] = torch.inf  # An overflow must not spread.
     before = hidden.clone()
 
-    add_edit_(hidden, residual if summed else None, weights, list(edit.tensors().values()))
+    add_edit_(hidden, hidden + residual if summed else hidden, weights, list(edit.tensors().values()))
 
     change = edit(before + residual * summed, weights[:rows].to(dtype))
     torch.testing.assert_close(hidden, before + change, atol=TOLERANCES[dtype], rtol=0)
     assert torch.equal((hidden != before).any(1), change.any(1))
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("chosen", [None, [2, 1]])
+def test_open_rows_get_the_backstop_and_shut_rows_keep_their_bits(fresh_process, dtype, chosen):
+    fresh_process.submit(check_logits, dtype, chosen).result()
+
+
+def check_logits(dtype, chosen, width=5000):
+    from duc_guard.serving.worker.logits_kernel import LogitsKernel
+
+    torch.manual_seed(0)
+    memory = torch.zeros((4, ADJUSTMENT.itemsize), dtype=torch.uint8, pin_memory=DEVICE == "cuda")
+    adjustments = memory.numpy().view(ADJUSTMENT)[:, 0]
+    most = adjustments["tokens"].shape[1]
+    adjustments["scale"], adjustments["count"] = [2, 1, 2, 2], [most, 0, 7, 0]
+    adjustments["tokens"] = torch.randperm(width + 100)[:most]  # A tokenizer may outnumber the logits.
+    adjustments["losses"] = torch.rand(4, most)
+    own = adjustments[chosen or slice(None)]
+    logits = torch.randn((len(own), width + 8), device=DEVICE, dtype=dtype)
+    logits[:, ::9] = -torch.inf
+    expected = logits.clone()
+
+    kernel = LogitsKernel(adjustments, torch.device(DEVICE))
+    kernel.adjust_(logits[:, :width], chosen and torch.tensor(chosen, device=DEVICE))
+
+    adjust_(expected[:, :width], own)
+    torch.testing.assert_close(logits, expected, atol=TOLERANCES[dtype], rtol=0)
+    assert torch.equal(logits[1], expected[1])

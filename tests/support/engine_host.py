@@ -15,10 +15,9 @@ def run(job):
 
     from duc_guard.serving.offline import GuardedLLM
     from duc_guard.serving.patching import around
-    from duc_guard.serving.worker import compiled, editors
+    from duc_guard.serving.worker import editors
     from duc_guard.serving.worker.guarding import Guarding
 
-    compiled.ON_MISFIT = "fail_on_recompile"  # Falling back would hide a loss of speed.
     if job["editor"]:
         Guarding.editor_for = lambda *_: getattr(editors, job["editor"])
     if job["asynchronous"]:  # The default on a GPU, which the CPU platform switches off.
@@ -70,10 +69,24 @@ def describe(output, notes):
     ]
 
 
+def compile_once():
+    """So that the forks need not."""
+    import numpy as np
+
+    from duc_guard.guard.gate import compile_gate
+    from duc_guard.guard.vocabulary import TOKEN, Vocabulary
+    from duc_guard.serving.worker.exchange import callback
+
+    compile_gate(Vocabulary(np.zeros(2, TOKEN), None))
+    callback()
+
+
 def main(rig):
     if rig != "gpu":  # A process that has touched CUDA cannot fork.
         import vllm.entrypoints.llm
         import vllm.v1.engine.core  # noqa: F401
+
+        compile_once()
 
     done = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)

@@ -4,8 +4,6 @@ import asyncio
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import torch
-
 from duc_guard.serving.api.loop_log import LoopLog
 from duc_guard.serving.api.metrics import Metrics
 from duc_guard.serving.api.outcome import Note, Outcome, Reply, outcome_of
@@ -20,11 +18,8 @@ class Observer:
 
     def __init__(self, served: Served, metrics: Metrics, loop_log: LoopLog | None) -> None:
         self._served, self._metrics, self._loop_log = served, metrics, loop_log
-        self._noting, self._scoring = (
-            ThreadPoolExecutor(1, f"duc-guard-{job}", torch.set_num_threads, (1,))
-            for job in ("note", "score")
-        )
-        self._noting.submit(lambda: served.screen).result()
+        self._noting, self._scoring = (ThreadPoolExecutor(1, f"duc-guard-{job}") for job in ("note", "score"))
+        self._noting.submit(lambda: served.vocabulary).result()
 
     def observe(self, body: bytes, logged: set[int], reply: Reply) -> Future[Note]:
         """`logged` holds the prompts of this request that are in the loop log already."""

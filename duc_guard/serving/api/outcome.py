@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from duc_guard.guard.gate import ends_reply, opening, replay
 from duc_guard.guard.options import Choice
-from duc_guard.guard.screen import replay_if_opened
 from duc_guard.serving.served import Served
 
 
@@ -33,12 +33,13 @@ class Outcome(NamedTuple):
 def outcome_of(served: Served, reply: Reply) -> Outcome:
     mode, mix = reply.choice.mode, served.mix(reply.choice)
     edited, ended, first_loop_tokens = 0, False, None
-    if verdict := replay_if_opened(served.screen, reply.prompt, reply.tokens):
-        is_open, first_open = verdict.level > 0, verdict.first_open()
+    verdict = replay(served.vocabulary, reply.prompt, reply.tokens[:-1])  # The last never enters the model.
+    if (first_open := opening(verdict)) is not None:
+        is_open = verdict.level > 0
         edited = int(is_open.sum())
-        ended = verdict.ends_reply() and reply.finish_reason == "stop"
+        ended = ends_reply(verdict) and reply.finish_reason == "stop"
         first_opening = is_open[first_open:].cumprod(0)
-        first_loop_tokens = int((verdict.looping[first_open:] * first_opening).nonzero()[-1]) + 1
+        first_loop_tokens = int((verdict.looping[first_open:] * first_opening).nonzero()[0][-1]) + 1
     if mix is None:
         return Outcome(Note(mode), first_loop_tokens)
     edited = edited if mix.gated else len(reply.tokens[:-1])

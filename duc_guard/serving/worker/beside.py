@@ -1,72 +1,69 @@
-"""Keeps the gate off a GPU's critical path: it runs on a stream of its own, beside the early blocks."""
+"""Keeps the gate off a GPU's critical path: the host runs it beside the early blocks, when a stream says so.
 
-from collections.abc import Callable, Iterator
+Even on a stream of their own, the gate's many small kernels would hold up the model's.
+"""
+
+import ctypes
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import torch
-from torch import Tensor
-
-GRAPH_GROWTH = 4  # Padding is cheap, since nothing waits for it.
 
 
-class SideStream:
-    """The work simply runs in turn on a CPU, and on ROCm, which lacks external events before 7.0."""
+class InTurn:
+    """For a CPU, and for ROCm, which lacks external events before 7.0."""
 
     def __init__(self, device: torch.device) -> None:
-        beside = device.type == "cuda" and not torch.version.hip
-        self._stream = torch.cuda.Stream(device, priority=-1) if beside else None
-        if self._stream:
-            # External, so that each replay of vLLM's CUDA graphs waits for that step's work.
-            self._done = torch.cuda.Event(external=True)
-            self._done.record(self._stream)
+        self._device = device
 
     @contextmanager
-    def work(self, reads_main: bool = True) -> Iterator[None]:
-        """Queues work here. Keep what it reads from the main stream alive until `join`."""
-        if not self._stream:
-            yield
-            return
-        if reads_main:
-            self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream):
+    def work(self) -> Iterator[None]:
+        """Queues work after all that the model's stream holds. Keep what it reads alive until `join`."""
+        yield
+
+    def call(self, function: Any, argument: int) -> None:
+        """Queues a call, on the host, of a C function that takes one pointer."""
+        self.settle()
+        function(ctypes.cast(argument, function.argtypes[0]))
+
+    def join(self) -> None:
+        """Makes the device wait for the work."""
+
+    def settle(self) -> None:
+        """Makes the host wait for the work."""
+        if self._device.type != "cpu":
+            torch.accelerator.synchronize()
+
+
+class SideStream(InTurn):
+    def __init__(self, device: torch.device) -> None:
+        self._stream = torch.cuda.Stream(device, priority=-1)
+        # External, so that each replay of vLLM's CUDA graphs waits for that step's work.
+        self._done = torch.cuda.Event(external=True)
+        self._done.record(self._stream)
+        self._launch = ctypes.CDLL("libcuda.so.1").cuLaunchHostFunc
+        self._launch.argtypes = [ctypes.c_void_p] * 3
+
+    @contextmanager
+    def work(self) -> Iterator[None]:
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with self._stream:
             yield
         self._done.record(self._stream)
 
+    def call(self, function: Any, argument: int) -> None:
+        if error := self._launch(self._stream.cuda_stream, function, argument):
+            raise RuntimeError(f"cuLaunchHostFunc failed with error {error}")
+
     def join(self) -> None:
-        """Makes the device wait, not the host."""
-        if self._stream:
-            self._done.wait()
+        self._done.wait()
+
+    def settle(self) -> None:
+        self._done.synchronize()
 
 
-side_stream = cache(SideStream)
-
-
-class Replays[Result]:
-    """A function of slots, indices and tokens as CUDA graphs, so that the host launches it in one call.
-
-    A result has more rows than were given, and lasts until the next call.
-    """
-
-    def __init__(
-        self, function: Callable[[Tensor, Tensor, Tensor], Result], most_rows: int, device: torch.device
-    ) -> None:
-        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, list[Tensor], Result]] = {}
-        pool, size = torch.cuda.graph_pool_handle(), most_rows
-        while size > 1:  # The largest comes first, so that the others fit in its memory.
-            # Negative indices are a prompt's, so the padding leaves no trace.
-            inputs = [torch.full((size,), value, device=device) for value in (0, -1, 0)]
-            function(*inputs)
-            with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), pool):
-                result = function(*inputs)
-                inputs[1].fill_(-1)
-            self._graphs[size] = graph, inputs, result
-            size = -(-size // GRAPH_GROWTH)
-
-    def __call__(self, *values: Tensor) -> Result:
-        count = len(values[0])
-        graph, inputs, result = self._graphs[min(size for size in self._graphs if size >= count)]
-        for buffer, value in zip(inputs, values, strict=True):
-            buffer[:count].copy_(value)
-        graph.replay()
-        return result
+@cache
+def side_stream(device: torch.device) -> InTurn:
+    return SideStream(device) if device.type == "cuda" and not torch.version.hip else InTurn(device)

@@ -16,28 +16,32 @@ from duc_guard.serving.worker.layouts import Output, is_summed, parts
 
 
 class Editor:
-    """`weights` has a row for each token of the step. It is all zero after `clear`."""
-
-    reads_are_free: ClassVar[bool] = False
-    awaits_weights: ClassVar[bool] = False  # Its sites wait for the side stream, so the model need not.
+    """`weights` has a row for each token of the step."""
 
     def __init__(self, max_tokens: int, device: torch.device) -> None:
         self.weights = torch.zeros((max_tokens, len(Term)), device=device)
         self._written = False
 
     def attach(self, blocks: nn.ModuleList, edits: Sequence[Edit], dtype: torch.dtype) -> None:
-        for layer, merged in merge(edits).items():
+        own = [edit for edit in edits if not isinstance(blocks[edit.layer - 1], PPMissingLayer)]
+        for layer, merged in merge(own).items():
             block = blocks[layer - 1]
-            if not isinstance(block, PPMissingLayer):
-                block.duc_guard = self._site(layer, merged, is_summed(block, dtype), dtype)
-                block.register_forward_hook(_visit_site)
+            block.duc_guard = self._site(layer, merged, is_summed(block, dtype), dtype)
+            block.register_forward_hook(_visit_site)
 
     def _site(self, layer: int, edits: list[Edit], summed: bool, dtype: torch.dtype) -> nn.Module:
         raise NotImplementedError
 
+    def begin(self, weights: Tensor) -> None:
+        """Takes a step's weights from the host, in the order of the current stream."""
+        self.weights[: len(weights)].copy_(weights, non_blocking=True)
+        self._written = True
+
     def write(self, rows: Tensor, weights: Tensor) -> None:
         self.weights[rows] = weights
-        self._written = True
+
+    def ready(self) -> None:
+        """The weights are queued, and the model is about to start."""
 
     def clear(self) -> None:
         if self._written:
@@ -61,6 +65,9 @@ class TracedEditor(Editor):
     def _site(self, layer: int, edits: list[Edit], summed: bool, dtype: torch.dtype) -> nn.Module:
         return _TracedSite([edit.copy_to(self.weights.device, dtype) for edit in edits], self.weights, summed)
 
+    def ready(self) -> None:
+        side_stream(self.weights.device).join()
+
 
 class _TracedSite(nn.Module):
     weights: Tensor
@@ -80,39 +87,45 @@ class _TracedSite(nn.Module):
 class KernelEditor(Editor):
     """Edits only the rows whose gate is open, with no look from the host. Every edit must be plain."""
 
-    awaits_weights = True
+    _has_site = False
 
     def _site(self, layer: int, edits: list[Edit], summed: bool, dtype: torch.dtype) -> nn.Module:
         (edit,) = edits
-        return _KernelSite(edit.copy_to(self.weights.device, dtype), self.weights, summed)
+        first, self._has_site = not self._has_site, True
+        return _KernelSite(edit.copy_to(self.weights.device, dtype), self.weights, summed, first)
 
 
 class _KernelSite(nn.Module):
     weights: Tensor
 
-    def __init__(self, edit: Edit, weights: Tensor, summed: bool) -> None:
+    def __init__(self, edit: Edit, weights: Tensor, summed: bool, first: bool) -> None:
         super().__init__()
         self.edit = edit.with_tensors(**{name: part.contiguous() for name, part in edit.tensors().items()})
-        self.summed = summed
+        self.summed, self.first = summed, first
         self.register_buffer("weights", weights, persistent=False)
 
     def forward(self, output: Output) -> Output:
+        hidden, residual = parts(output, self.summed)
+        # Given `residual` itself, the compiler would round it where plain vLLM does not.
+        stream = None if residual is None else hidden + residual
         tensors = list(self.edit.tensors().values())
-        torch.ops.duc_guard.edit_when_judged(*parts(output, self.summed), self.weights, tensors)
+        torch.ops.duc_guard.edit_when_judged(hidden, stream, self.weights, tensors, self.first)
         return output
 
 
-def _edit_when_judged(hidden: Tensor, residual: Tensor | None, weights: Tensor, edit: list[Tensor]) -> None:
+def _edit_when_judged(
+    hidden: Tensor, stream: Tensor | None, weights: Tensor, edit: list[Tensor], wait: bool
+) -> None:
     from duc_guard.serving.worker.kernels import add_edit_  # A CPU build need not have Triton.
 
-    side_stream(weights.device).join()
-    add_edit_(hidden, residual, weights, edit)
+    if wait:
+        side_stream(weights.device).join()
+    add_edit_(hidden, hidden if stream is None else stream, weights, edit)
 
 
 class SparseEditor(Editor):
     """Edits only the rows whose gate is open, through an operator that the compiler cannot see into."""
 
-    reads_are_free = True
     writer: ClassVar[SparseEditor | None] = None  # The editor with weights for the step that is running.
 
     def __init__(self, max_tokens: int, device: torch.device) -> None:
@@ -123,13 +136,15 @@ class SparseEditor(Editor):
         self._edits[layer] = [edit.copy_to(self.weights.device, dtype) for edit in edits]
         return _SparseSite(layer, summed)
 
+    def begin(self, weights: Tensor) -> None:
+        super().begin(weights)
+        SparseEditor.writer = self if weights.numpy().any() else None
+
     def write(self, rows: Tensor, weights: Tensor) -> None:
-        if weights.any():
-            super().write(rows, weights)
-            SparseEditor.writer = self
+        super().write(rows, weights)
+        SparseEditor.writer = self
 
     def clear(self) -> None:
-        super().clear()
         SparseEditor.writer = None
 
     def edit_(self, hidden: Tensor, residual: Tensor | None, layer: int) -> None:
@@ -158,7 +173,9 @@ def _edit_open_rows(hidden: Tensor, residual: Tensor | None, layer: int) -> None
 _library = torch.library.Library("duc_guard", "DEF")
 _library.define("edit_open_rows(Tensor(a!) hidden, Tensor? residual, int layer) -> ()")
 _library.impl("edit_open_rows", _edit_open_rows, "CPU")
-_library.impl("edit_open_rows", lambda hidden, residual, layer: None, "Meta")
-_library.define("edit_when_judged(Tensor(a!) hidden, Tensor? residual, Tensor weights, Tensor[] edit) -> ()")
+_library.impl("edit_open_rows", lambda *_: None, "Meta")
+_library.define(
+    "edit_when_judged(Tensor(a!) hidden, Tensor? stream, Tensor weights, Tensor[] edit, bool wait) -> ()"
+)
 _library.impl("edit_when_judged", _edit_when_judged, "CompositeExplicitAutograd")
-_library.impl("edit_when_judged", lambda hidden, residual, weights, edit: None, "Meta")
+_library.impl("edit_when_judged", lambda *_: None, "Meta")

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from vllm.config import CompilationMode, CUDAGraphMode
-
 from duc_guard.guard.edit import Edit
 from duc_guard.guard.stream import decoder_blocks
 from duc_guard.serving.served import load_served
@@ -27,7 +25,7 @@ class Guarding:
             blocks = decoder_blocks(runner.get_model(), guard.manifest.model.layers)
             editor.attach(blocks, guard.edits, config.model_config.dtype)
         self._driver = Driver(
-            served, editor, config.scheduler_config.max_num_seqs, config.model_config.max_model_len
+            served, editor, config.scheduler_config.max_num_seqs, config.num_speculative_tokens
         )
         (runner_v2 if hasattr(runner, "model_state") else runner_v1).attach(runner, self._driver)
 
@@ -36,14 +34,6 @@ class Guarding:
         if self.device.type == "cpu":
             return SparseEditor
         return KernelEditor if all(edit.is_plain for edit in edits) else TracedEditor
-
-    def compile_or_warm_up_model(self) -> Any:
-        config = self.vllm_config
-        if config.compilation_config.mode != CompilationMode.NONE:
-            self._driver.compile()
-        if self.device.type == "cuda" and config.compilation_config.cudagraph_mode != CUDAGraphMode.NONE:
-            self._driver.capture(self._driver.slots * (1 + config.num_speculative_tokens))
-        return super().compile_or_warm_up_model()  # type: ignore[misc]
 
     def execute_model(self, *args: Any, **kwargs: Any) -> Any:
         output = super().execute_model(*args, **kwargs)  # type: ignore[misc]

@@ -11,30 +11,21 @@ ROWS, UNITS = 16, 16  # The smallest tile of a matrix product.
 TILE_BYTES = 512  # Of one row, so that the tiles fit in any GPU's shared memory.
 
 
-def add_edit_(hidden: Tensor, residual: Tensor | None, weights: Tensor, tensors: list[Tensor]) -> None:
-    """`tensors` are those of an edit with no normalisation and no TopK, and are contiguous."""
+def add_edit_(hidden: Tensor, stream: Tensor, weights: Tensor, tensors: list[Tensor]) -> None:
+    """Adds the edit of `stream` to `hidden`. `tensors` are those of a plain edit, and are contiguous."""
     encoder, bias, threshold, decoder, gains, offsets = tensors
     units, width = decoder.shape
-    hidden = hidden.view(-1, width)
-    count, other = len(hidden), hidden if residual is None else residual.view(-1, width)
+    hidden, stream = hidden.view(-1, width), stream.view(-1, width)
+    count = len(hidden)
     amounts = hidden.new_empty((count, units))
     columns = TILE_BYTES // hidden.element_size()
     blocks, shape = triton.cdiv(count, ROWS), (len(gains), units, width, ROWS, UNITS, columns)
-    streams = (hidden, hidden.stride(0), other, other.stride(0))
     _amounts[blocks, triton.cdiv(units, UNITS)](
-        amounts,
-        weights,
-        count,
-        *streams,
-        encoder,
-        bias,
-        threshold,
-        gains,
-        offsets,
-        residual is not None,
-        *shape,
+        amounts, weights, count, stream, stream.stride(0), encoder, bias, threshold, gains, offsets, *shape
     )
-    _decode[blocks, triton.cdiv(width, columns)](amounts, weights, count, *streams[:2], decoder, *shape)
+    _decode[blocks, triton.cdiv(width, columns)](
+        amounts, weights, count, hidden, hidden.stride(0), decoder, *shape
+    )
 
 
 @triton.jit  # type: ignore[untyped-decorator]
@@ -51,16 +42,13 @@ def _amounts(
     amounts: tl.tensor,
     weights: tl.tensor,
     count: int,
-    hidden: tl.tensor,
-    hidden_stride: int,
-    residual: tl.tensor,
-    residual_stride: int,
+    stream: tl.tensor,
+    stream_stride: int,
     encoder: tl.tensor,
     bias: tl.tensor,
     threshold: tl.tensor,
     gains: tl.tensor,
     offsets: tl.tensor,
-    summed: tl.constexpr,
     terms: tl.constexpr,
     units: tl.constexpr,
     width: tl.constexpr,
@@ -76,13 +64,11 @@ def _amounts(
         for start in range(0, width, tile_columns):
             column = start + tl.arange(0, tile_columns)
             read = is_open & (column < width)[None, :]
-            stream = tl.load(hidden + rows * hidden_stride + column[None, :], read, 0.0)
-            if summed:
-                stream += tl.load(residual + rows * residual_stride + column[None, :], read, 0.0)
+            values = tl.load(stream + rows * stream_stride + column[None, :], read, 0.0)
             directions = tl.load(
                 encoder + unit * width + column[:, None], real & (column < width)[:, None], 0.0
             )
-            drive = tl.dot(stream, directions, drive, input_precision="ieee")
+            drive = tl.dot(values, directions, drive, input_precision="ieee")
         drive += tl.load(bias + unit, real, 0.0)
         active = tl.where(drive > tl.load(threshold + unit, real, 0.0), drive, 0.0)
         total = tl.zeros_like(drive)
