@@ -6,7 +6,7 @@ import numpy as np
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from duc_guard.guard.flags import CONTEXT, Flags, before, count, earlier, holds, latest, newest, now, some
-from duc_guard.guard.native import Integers, Records, native
+from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.vocabulary import KIND_COUNT, Kinds
 
 COUNTER_TOKENS = 12  # As in `1.2.1.15.`, with a token for each digit.
@@ -34,16 +34,19 @@ class Context(NamedTuple):
 
 
 @native
-def kinds_of(table: Records, recent: Integers) -> Kinds[Flags]:
-    """`recent` has the newest token first. Numerals are read as digits."""
-    flags = np.zeros(KIND_COUNT, np.int64)
-    for age in range(len(recent)):
+def kinds_of(table: Records, history: Record, index: int, recent: Integers) -> Kinds[Flags]:
+    """Of the `recent` tokens, which go back from `index`. Numerals are read as digits."""
+    # Unless a draft was rejected, the history holds those of the token before.
+    for age in range(0 if history.kinds_index == index - 1 else len(recent) - 1, -1, -1):
         own = table[recent[age]]["kinds"]
         for kind in range(KIND_COUNT):
-            flags[kind] |= (own >> kind & 1) << age
-    numerals = _in_numerals(Kinds(*to_fixed_tuple(flags, KIND_COUNT)))
+            history.kinds[kind] = (history.kinds[kind] << 1 | own >> kind & 1) & newest(len(recent))
+    history.kinds_index = index
+
+    numerals = _in_numerals(Kinds(*to_fixed_tuple(history.kinds, KIND_COUNT)))
+    flags = np.zeros(KIND_COUNT, np.int64)
     for kind in range(KIND_COUNT):
-        flags[kind] &= ~numerals
+        flags[kind] = history.kinds[kind] & ~numerals
     flags[_NUMBER] |= numerals
     return Kinds(*to_fixed_tuple(flags, KIND_COUNT))
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duc_guard.guard.native import native
+from duc_guard.guard.vocabulary import KIND_COUNT
 
 REACH = 2112  # How far back the gate reads: the longest period, and a little more.
 RING = 4096
@@ -40,10 +41,11 @@ _RINGS: dict[str, np.integer] = {  # Each with its value before the reply's star
 HISTORY = np.dtype(
     [(name, value.dtype, RING) for name, value in _RINGS.items()]
     + [("quote_keys", np.int32, QUOTE_BUCKETS), ("quote_copies", np.int32, QUOTE_BUCKETS)]
-    + [("listed_items", np.int64)],
+    + [("listed_items", np.int64), ("kinds", np.int64, KIND_COUNT), ("kinds_index", np.int64)],
     align=True,
 )
 EMPTY_HISTORY = np.zeros(1, HISTORY)
+EMPTY_HISTORY["kinds_index"] = -RING
 for _name, _value in _RINGS.items():
     EMPTY_HISTORY[_name] = _value
 

@@ -72,7 +72,7 @@ def recent_tokens(table: Records, history: Record, index: int, length: int) -> I
 @native
 def read_phrase(table: Records, history: Record, index: int) -> Phrase:
     recent = recent_tokens(table, history, index, CONTEXT + 2)
-    own = kinds_of(table, recent)
+    own = kinds_of(table, history, index, recent)
     context = read_context(own)
     starts = cuts(own, context)
     length = min(latest(starts) + 1, WORDS_KEY if context.wordy or context.symbols else CONTEXT)
