@@ -60,7 +60,8 @@ def _in_numerals(own: Kinds[Flags]) -> Flags:
 
 
 @native
-def read_context(own: Kinds[Flags]) -> Context:
+def read_context(own: Kinds[Flags], counted_line: bool) -> Context:
+    """`counted_line` is whether the line has had a counter, so that more may follow on it."""
     letter, number, newline = own.letter, own.number, own.newline
     wordy = latest(own.word | (letter & ~before(letter | number))) < WORD_NEARBY
     indented = own.space & ~newline & (before(newline) | (before(own.space) & earlier(own.space)))
@@ -68,7 +69,7 @@ def read_context(own: Kinds[Flags]) -> Context:
     # A number that ends a sentence and its line is a result, and no counter.
     line_has_words = latest(letter) <= latest(before(newline))
     result = newline & (own.stop | before(own.stop)) if line_has_words else 0
-    markers, first_on_line = _markers(own)
+    markers, first_on_line = _markers(own, counted_line)
     after_marker = before(markers) & earlier(number | own.initial)
     gap = after_marker & own.space & ~newline
     starts_word = letter & ~own.glued
@@ -96,12 +97,13 @@ def read_context(own: Kinds[Flags]) -> Context:
 
 
 @native
-def _markers(own: Kinds[Flags]) -> tuple[Flags, Flags]:
+def _markers(own: Kinds[Flags], counted_line: bool) -> tuple[Flags, Flags]:
     """The tokens that can end a counter, and those that follow a number with which a line begins.
 
     A bracket ends one in `[12]`, but not in `x[12]` or `[09:30]`. A dash does only at the start of a line,
     or after its first word, as in `Day 12 -`. Nothing does after a name such as `x12` or `PORT_12`,
-    except for a label that begins a line at the margin, such as `Q12`.
+    except for a label that begins a line at the margin, such as `Q12`. A full stop within a sentence ends one
+    in `1. Leek 2. Leek`, but not in `It is 2. It is 3.`
     """
     opens = own.bracket & ~own.marker & ~before(own.letter)
     margin = own.newline | ((opens | own.separator) & before(own.newline))
@@ -112,6 +114,10 @@ def _markers(own: Kinds[Flags]) -> tuple[Flags, Flags]:
     headed = _past_digits(before(heading | (own.space & before(heading))), own.number)
     named = _past_digits(before(name) & own.number & ~own.spaced, own.number)
     ends = own.marker & (~own.bracket | in_brackets) & ~named & (~own.spaced | first_on_line | headed)
+    if not counted_line:
+        text, space = (own.letter | own.code) & ~own.newline, own.space & ~own.newline
+        in_sentence = _past_digits(before(text | (space & before(text))) & own.number, own.number)
+        ends &= ~(own.stop & in_sentence & ~headed)
     return ends, first_on_line & before(own.number)
 
 
@@ -124,17 +130,17 @@ def _past_digits(starts: Flags, number: Flags) -> Flags:
 
 
 @native
-def _may_start_item(own: Kinds[Flags], starts_word: Flags, counted_line: Flags, indented: bool) -> Flags:
+def _may_start_item(own: Kinds[Flags], starts_word: Flags, leading: Flags, indented: bool) -> Flags:
     """The less sure a number is to be a counter, the less may follow it."""
     attached = ~own.spaced & (own.number | before(own.stop))  # as in `1.5` and `1.txt`
     words = before(own.stop) | starts_word
     if indented:
-        counted_line &= ~before(own.colon)  # A mapping's keys are content.
+        leading &= ~before(own.colon)  # A mapping's keys are content.
     else:
         opener = (own.separator & ~own.space) | (own.punctuation & before(own.colon))
         for age in range(LINE_START):
             words |= opener & (own.newline & newest(CONTEXT)) >> age
-    return (counted_line & ~attached) | (words & ~_continues(own))
+    return (leading & ~attached) | (words & ~_continues(own))
 
 
 @native

@@ -5,7 +5,7 @@ Items match only as wholes, since a new sentence may be made of nothing but old 
 
 from duc_guard.guard.history import NO_KEY, REACH, age_of, at
 from duc_guard.guard.native import Record, native
-from duc_guard.guard.phrases import KEY_MODULUS
+from duc_guard.guard.phrases import KEY_BASE, KEY_MODULUS
 
 ITEM_TOKENS = 128  # A longer item is known by its end.
 WINDOW = 256
@@ -20,8 +20,8 @@ def note_item(history: Record, index: int) -> None:
     item = 0
     if history.item_ends[at(index)]:
         for age in range(age_of(history.item_ends, index - 1, True, ITEM_TOKENS - 1) + 1):
-            item += history.keys[at(index - age)] * history.spoken[at(index - age)]
-        item %= KEY_MODULUS
+            key = history.keys[at(index - age)] * history.spoken[at(index - age)]
+            item = (item * KEY_BASE + key) % KEY_MODULUS if key else item
     history.items[at(index)] = item
     history.item_periods[at(index)] = age_of(history.items, index - 1, item, _NEW - 1) + 1 if item else 0
 

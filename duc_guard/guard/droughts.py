@@ -6,9 +6,10 @@ A second copy of anything is a drought too, so a reply is stuck only when its dr
 from typing import NamedTuple
 
 from duc_guard.guard.cycles import ITEM_TOKENS, is_cycling, note_item
+from duc_guard.guard.draws import is_drawing
 from duc_guard.guard.history import NO_KEY, REACH, age_of, at, tokens_since, total
-from duc_guard.guard.native import Record, native
-from duc_guard.guard.phrases import Phrase
+from duc_guard.guard.native import Record, Records, native
+from duc_guard.guard.phrases import LABELS_ALLOWANCE, Phrase
 from duc_guard.guard.quotes import prompt_copies
 
 COPIES_WINDOW = 128  # Holds the second and third copy of a short loop.
@@ -27,7 +28,7 @@ class Drought(NamedTuple):
 
 
 @native
-def follow_drought(history: Record, index: int, phrase: Phrase) -> Drought:
+def follow_drought(table: Records, history: Record, index: int, phrase: Phrase) -> Drought:
     here, spoken = at(index), not (phrase.undecided or phrase.separator)
     history.keys[here] = NO_KEY if phrase.undecided else phrase.key
     history.spoken[here], history.item_ends[here] = spoken, phrase.ends_item
@@ -52,6 +53,8 @@ def follow_drought(history: Record, index: int, phrase: Phrase) -> Drought:
         whole = silence < ITEM_TOKENS and history.wholes[at(index - silence)]
         lasting = length >= (LONG_IN_PROSE if phrase.prose else LONG) and third_copy + LEAD >= length // 2
         stuck = whole or lasting or (phrase.prose and is_cycling(history, index))
+    if stuck and length < LABELS_ALLOWANCE:
+        stuck = not is_drawing(table, history, index)
     return Drought(length, distance % REACH, prompted, stuck)
 
 

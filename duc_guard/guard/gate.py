@@ -78,7 +78,7 @@ def judge(table: Records, history: Record, index: int, token: int, verdict: Reco
     memory = min(MEMORY, tokens_since(history.since_reasoning, index, closes))  # An answer starts afresh.
 
     phrase = read_phrase(table, history, index)
-    drought = follow_drought(history, index, phrase)
+    drought = follow_drought(table, history, index, phrase)
     history.echoes[here] = echo = phrase.echo and not drought.prompted
     mutating = echo and total(history.echoes, index, ECHO_WINDOW) >= ECHO_COUNT
     # A sentence or a long line can turn anywhere, but a short item or a counter would be misspelt.

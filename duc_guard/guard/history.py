@@ -14,7 +14,7 @@ from duc_guard.guard.vocabulary import KIND_COUNT
 REACH = 2112  # How far back the gate reads: the longest period, and a little more.
 RING = 4096
 MOST_DRAFTS = RING - REACH  # More would overwrite what is within reach.
-QUOTE_BUCKETS = 1024
+QUOTE_BUCKETS, WORD_BUCKETS = 1024, 8192
 NO_KEY = -1
 _NO = np.int8(False)  # numba has no rings of booleans.
 
@@ -22,6 +22,7 @@ _RINGS: dict[str, np.integer] = {  # Each with its value before the reply's star
     "tokens": np.int32(np.iinfo(np.int32).max),  # Beyond any vocabulary, so it reads as blank.
     "reasoning": _NO,
     "since_reasoning": np.int16(REACH),
+    "counted_lines": _NO,
     "keys": np.int32(NO_KEY),
     "droughts": np.int16(0),
     "third_copies": np.int16(0),
@@ -41,7 +42,8 @@ _RINGS: dict[str, np.integer] = {  # Each with its value before the reply's star
 HISTORY = np.dtype(
     [(name, value.dtype, RING) for name, value in _RINGS.items()]
     + [("quote_keys", np.int32, QUOTE_BUCKETS), ("quote_copies", np.int32, QUOTE_BUCKETS)]
-    + [("listed_items", np.int64), ("kinds", np.int64, KIND_COUNT), ("kinds_index", np.int64)],
+    + [("prompt_words", np.int8, WORD_BUCKETS), ("listed_items", np.int64)]
+    + [("kinds", np.int64, KIND_COUNT), ("kinds_index", np.int64)],
     align=True,
 )
 EMPTY_HISTORY = np.zeros(1, HISTORY)

@@ -20,7 +20,7 @@ from duc_guard.guard.context import (
     read_context,
     short_items,
 )
-from duc_guard.guard.flags import CONTEXT, Flags, count, holds, latest, now, some
+from duc_guard.guard.flags import CONTEXT, Flags, before, count, holds, latest, now, some
 from duc_guard.guard.history import at
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.vocabulary import Kinds
@@ -36,10 +36,10 @@ CODE_ALLOWANCE = 56  # code, JSON, tables and other indented text
 EMPTY_ITEMS_ALLOWANCE = 96  # bare counters
 RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
 NUMBERS_ALLOWANCE = 384  # arrays and matrices
-LABELS_ALLOWANCE = 768  # numbers with a label each, which may well be the content
+LABELS_ALLOWANCE = 768  # numbers with a label each, and draws from the prompt's labels
 
-KEY_MODULUS = 2**31 - 1
-_MULTIPLIERS = np.array([pow(48271, 7 * age + 3, KEY_MODULUS) for age in range(CONTEXT)])
+KEY_BASE, KEY_MODULUS = 48271, 2**31 - 1
+_MULTIPLIERS = np.array([pow(KEY_BASE, 7 * age + 3, KEY_MODULUS) for age in range(CONTEXT)])
 
 
 class Phrase(NamedTuple):
@@ -73,7 +73,10 @@ def recent_tokens(table: Records, history: Record, index: int, length: int) -> I
 def read_phrase(table: Records, history: Record, index: int) -> Phrase:
     recent = recent_tokens(table, history, index, CONTEXT + 2)
     own = kinds_of(table, history, index, recent)
-    context = read_context(own)
+    counted_line = history.counted_lines[at(index - 1)] != 0
+    context = read_context(own, counted_line)
+    ends_counter = now(context.marker & before(own.number))
+    history.counted_lines[at(index)] = (counted_line or ends_counter) and not now(own.newline)
     starts = cuts(own, context)
     length = min(latest(starts) + 1, WORDS_KEY if context.wordy or context.symbols else CONTEXT)
     return Phrase(

@@ -1,8 +1,8 @@
-"""Remembers what a prompt repeats, which a reply may copy, and how many items it lists for answering."""
+"""Remembers what a prompt repeats, which a reply may copy, and the items and words that it offers."""
 
 import numpy as np
 
-from duc_guard.guard.history import QUOTE_BUCKETS
+from duc_guard.guard.history import QUOTE_BUCKETS, WORD_BUCKETS
 from duc_guard.guard.native import Integers, Record, Records, entry, native
 from duc_guard.guard.phrases import WORDS_KEY, shape_key
 from duc_guard.guard.vocabulary import BITS
@@ -25,6 +25,12 @@ def prompt_copies(history: Record, key: int) -> int:
     return int(history.quote_copies[bucket]) if history.quote_keys[bucket] == key else 0
 
 
+@native
+def prompt_names(history: Record, letters: int) -> bool:
+    """Whether the prompt holds the word with these `letters`. A long one may seem to hold more."""
+    return bool(history.prompt_words[letters % WORD_BUCKETS])
+
+
 @entry
 def _shape_keys(table: Records, newest_first: Integers) -> Integers:
     keys = np.zeros(len(newest_first) - WORDS_KEY + 1, np.int64)
@@ -37,6 +43,11 @@ def _shape_keys(table: Records, newest_first: Integers) -> Integers:
 def _remember(table: Records, histories: Records, slot: int, prompt: Integers, sorted_keys: Integers) -> None:
     history: Record = histories[slot]
     history.listed_items = _list_items(table, prompt)
+    letters = 0
+    for place in range(len(prompt)):
+        letters += table[prompt[place]]["letters"]
+        if place + 1 == len(prompt) or not table[prompt[place + 1]]["kinds"] & BITS.glued:
+            history.prompt_words[letters % WORD_BUCKETS], letters = True, 0
     copies = 0
     for place in range(len(sorted_keys)):
         key = sorted_keys[place]

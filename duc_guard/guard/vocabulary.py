@@ -1,8 +1,9 @@
 """What the gate and the backstop need to know about each token, as lookup tables."""
 
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -88,6 +89,7 @@ TOKEN = np.dtype(
             np.int32,
         ),  # The same for a word's spellings, for all numbers, and for any indentation.
         ("spellings", np.int32, SPELLINGS + STEMS),  # Of the same word, then its beginnings.
+        ("letters", np.int32),  # A hash that adds up over a word's tokens, however the word is split.
         ("opens_reasoning", np.bool_),
         ("closes_reasoning", np.bool_),
     ],
@@ -139,6 +141,7 @@ class Vocabulary:
         markers = [(ids[start], ids[end]) for start, end in REASONING_MARKERS if start in ids and end in ids]
         table = np.zeros(len(kinds), TOKEN)
         table["kinds"], table["shape"], table["spellings"] = np.dot(kinds, BITS), shapes, spellings
+        table["letters"][:-1] = [sum(map(_letter_hash, text.lower())) for text in texts]
         for start, end in markers[:1]:
             table["opens_reasoning"][start] = table["closes_reasoning"][end] = True
         return cls(table, next(iter(markers), None))
@@ -150,6 +153,11 @@ def _family(text: str) -> str | None:
     if _INDENTATION.match(text):  # A loop that nests is indented further each time.
         return "\n " if "\n" in text else " "
     return word.lower() if (word := text.strip(" ")).isalpha() else None
+
+
+@cache
+def _letter_hash(character: str) -> int:
+    return zlib.crc32(character.encode()) % 2**20 if character.isalpha() else 0
 
 
 def _padded(tokens: list[int], length: int, filler: int) -> list[int]:

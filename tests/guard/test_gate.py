@@ -2,6 +2,7 @@ import base64
 import json
 import random
 import string
+from itertools import permutations
 
 import pytest
 import torch
@@ -97,6 +98,8 @@ LOOPS = {
     ),
     "empty brackets": "print" + "()" * 200,
     "quotation marks": "wrote:" + " >>" * 90,
+    "list on one line": "Try these: " + numbered(["Red onion"] * 14, "{}. {} "),
+    "cycle of results": "The count is 2. The count is 3. " * 6,
     "comma list": ", ".join(rng.choice(FOODS).lower() for _ in range(80)),
 }
 WANTED = {
@@ -120,6 +123,8 @@ WANTED = {
     )[:-25],
     "like sentences": "We looked for the key in the long grass, and for the key in the long grass. " * 2,
     "results in words": "".join(f"The count is {number}.\n" for number in range(60)),
+    "results on one line": "".join(f"Add 1 to get {number}. " for number in range(60)),
+    "equations on one line": "".join(f"Then we try x = {number}. " for number in range(60)),
     "years": " ".join(f"The cup was won again in {year}." for year in range(1950, 1990)),
     "numbered parameters": f"def solve({', '.join(f'x{number}: float' for number in range(30))}):",
     "numbered fields": "class Row:\n" + numbered(["float"] * 30, "    x{}: {}\n"),
@@ -242,6 +247,32 @@ def test_each_item_that_the_prompt_lists_may_get_a_label(language, listed, answe
     assert first_open(language.vocabulary, [], reply) is not None
     assert first_open(language.vocabulary, prompt, reply) is None
     assert first_open(language.vocabulary, prompt, overrun) is not None
+
+
+CLASSIFY = "Call each row positive, negative or neutral, and say nothing else.\n"
+DRAWS = random.Random(0).choices(["Positive", "Negative", "Neutral"], (6, 3, 1), k=600)
+
+
+@pytest.mark.parametrize("style", ["{}. {}\n", "{1}\n", "- {1}\n", "{1}, ", "Row {}: {}\n", '  "{1}",\n'])
+def test_labels_that_the_prompt_names_may_come_in_any_order(language, style):
+    prompt = language.encode(CLASSIFY)
+    reply, overrun = (language.encode(numbered(draws, style)) for draws in (DRAWS[:80], DRAWS))
+    assert first_open(language.vocabulary, [], reply) is not None
+    assert first_open(language.vocabulary, prompt, reply) is None
+    assert first_open(language.vocabulary, prompt, overrun) is not None
+
+
+@pytest.mark.parametrize(
+    "draws", [["Neutral"] * 8, ["Positive", "Negative"] * 7, DRAWS[:20] + ["Neutral"] * 40]
+)
+def test_named_labels_in_a_regular_order_are_a_loop(language, draws):
+    assert first_open(language.vocabulary, language.encode(CLASSIFY), language.encode(numbered(draws))) > 0
+
+
+def test_permutations_of_the_prompts_words_are_no_loop(language):
+    prompt = language.encode("List every order of red, green, blue and black.")
+    lines = [", ".join(order) for order in permutations(["red", "green", "blue", "black"])]
+    assert first_open(language.vocabulary, prompt, language.encode(numbered(lines))) is None
 
 
 @pytest.mark.parametrize("style", ["**{}**. {}\n", "**Step {}**: {}\n"])

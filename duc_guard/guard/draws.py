@@ -1,0 +1,59 @@
+"""Tells draws from labels that the prompt names, such as `yes` and `no`, from a cycle of items."""
+
+import numpy as np
+
+from duc_guard.guard.history import age_of, at
+from duc_guard.guard.native import Integers, Record, Records, native
+from duc_guard.guard.quotes import prompt_names
+from duc_guard.guard.vocabulary import BITS
+
+WINDOW = 256
+LABEL_TOKENS = 10  # With what ends it, but not its counter.
+FEWEST_DRAWS = 4
+LONGEST_PATTERN = 8
+# Draws that keep to a pattern, from the first one on or else later. Chance seldom does so for this long.
+LIKELY_PATTERN, CERTAIN_PATTERN = 8, 32
+
+
+@native
+def is_drawing(table: Records, history: Record, index: int) -> bool:
+    """Whether the latest items are labels in no regular order."""
+    draws = _latest_draws(table, history, index)
+    count = len(draws) - 1  # The first may stand at the end of a heading.
+    for period in range(1, LONGEST_PATTERN + 1):
+        kept = 0
+        while kept + period < count and draws[kept] == draws[kept + period]:
+            kept += 1
+        from_the_start = kept == count - period and (period == 1 or kept >= LIKELY_PATTERN)
+        if from_the_start or kept >= CERTAIN_PATTERN:
+            return False
+    return count >= FEWEST_DRAWS
+
+
+@native
+def _latest_draws(table: Records, history: Record, index: int) -> Integers:
+    """The keys of whole items, newest first, as long as they are short and in the prompt's words."""
+    draws, count = np.zeros(WINDOW, np.int64), 0
+    end = index - age_of(history.item_ends, index, True, WINDOW)
+    while end >= max(index - WINDOW + 1, 0):
+        start = end - age_of(history.item_ends, end - 1, True, min(end, WINDOW))
+        if not _is_label(table, history, start, end):
+            break
+        draws[count] = history.items[at(end)]
+        count += 1
+        end = start - 1
+    return draws[:count]
+
+
+@native
+def _is_label(table: Records, history: Record, start: int, end: int) -> bool:
+    length = words = letters = 0
+    for index in range(start, end + 1):
+        token, following = table[history.tokens[at(index)]], table[history.tokens[at(min(index + 1, end))]]
+        length += history.spoken[at(index)]
+        letters += token["letters"]
+        if letters and (index == end or not following["kinds"] & BITS.glued):
+            if not prompt_names(history, letters):
+                return False
+            words, letters = words + 1, 0
+    return words > 0 and length <= LABEL_TOKENS
