@@ -79,6 +79,7 @@ def check_logits(dtype, chosen, width=5000):
     expected = logits.clone()
 
     kernel = LogitsKernel(adjustments, torch.device(DEVICE))
+    kernel.compile_for(logits[:, :width])
     kernel.adjust_(logits[:, :width], chosen and torch.tensor(chosen, device=DEVICE))
 
     adjust_(expected[:, :width], own)

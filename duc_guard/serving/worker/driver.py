@@ -43,10 +43,8 @@ class Driver:
         self._side = side_stream(self._device)
         self._step: Step | None = None  # If it is being judged.
         self._kernel = None
-        if on_gpu:
-            from duc_guard.serving.worker.logits_kernel import (
-                LogitsKernel,  # A CPU build need not have Triton.
-            )
+        if on_gpu:  # A CPU build need not have Triton.
+            from duc_guard.serving.worker.logits_kernel import LogitsKernel
 
             self._kernel = LogitsKernel(self._exchange.decisions["adjustment"], self._device)
 
@@ -103,6 +101,8 @@ class Driver:
         """Apply the backstop. `logits_rows` is needed where this worker samples a share of the batch."""
         step, self._step = self._step, None
         if step is None:
+            if self._kernel:
+                self._kernel.compile_for(logits)
             return
         share = None
         if logits_rows is not None and logits_rows is not step.logits_rows:

@@ -21,24 +21,17 @@ class Exchange:
     """`decisions` has a row for each row of logits, and `weights` one for each token of the step."""
 
     def __init__(self, controller: Controller, most_rows: int, most_tokens: int, pinned: bool) -> None:
-        state = controller.state
+        state, most_rows = controller.state, min(most_rows, most_tokens)
         self.prompt_lengths = np.zeros(len(state.settings), np.int64)
         self.weights = torch.zeros((most_tokens, TERMS), pin_memory=pinned)
-        self._decision_words = torch.zeros((most_rows, DECISION.itemsize // 4), pin_memory=pinned)
-        self.decisions = self._decision_words.numpy().view(DECISION)[:, 0]
-        inputs = torch.full((4, most_tokens + 1), _END, pin_memory=pinned)
+        memory = torch.zeros(most_rows * DECISION.itemsize, dtype=torch.uint8, pin_memory=pinned)
+        self.decisions = memory.numpy().view(DECISION)
+        inputs = torch.full((4, most_tokens), _END, pin_memory=pinned)
         self._inputs = inputs.unbind()
         self._sizes = np.array([len(state.table), len(state.settings), most_rows, most_tokens])
-        shared = (
-            self._sizes,
-            *state,
-            self.prompt_lengths,
-            inputs.numpy(),
-            self.decisions,
-            self.weights.numpy(),
-        )
-        self._addresses = np.array([array.ctypes.data for array in shared], np.uintp)
-        self._callback = callback()
+        own = (self.prompt_lengths, inputs.numpy(), self.decisions, self.weights.numpy())
+        self._addresses = np.array([array.ctypes.data for array in (self._sizes, *state, *own)], np.uintp)
+        self._callback = callback().ctypes
 
     def decide(self, side: InTurn, slots: Tensor, rows: Tensor, positions: Tensor, tokens: Tensor) -> None:
         """Queues the decisions on `rows` of a step, which belong to `slots`."""
@@ -49,7 +42,7 @@ class Exchange:
 
 @cache
 def callback() -> Any:
-    return numba.cfunc(types.void(types.CPointer(types.voidptr)), error_model="numpy")(_decide_step).ctypes
+    return numba.cfunc(types.void(types.CPointer(types.voidptr)), error_model="numpy")(_decide_step)
 
 
 def _decide_step(addresses: Any) -> None:
@@ -60,7 +53,7 @@ def _decide_step(addresses: Any) -> None:
         carray(addresses[3], slot_count, SETTINGS),
     )
     prompt_lengths = carray(addresses[4], slot_count, np.int64)
-    inputs = carray(addresses[5], (4, most_tokens + 1), np.int64)
+    inputs = carray(addresses[5], (4, most_tokens), np.int64)
     slots, rows, positions, tokens = inputs[0], inputs[1], inputs[2], inputs[3]
     decisions = carray(addresses[6], most_rows, DECISION)
     weights = carray(addresses[7], (most_tokens, TERMS), np.float32)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from duc_guard.guard.native import Records
 
-TILE = 4096
+TILE = 4096  # Holds the most tokens that an adjustment can list.
 
 
 class LogitsKernel:
@@ -18,12 +18,21 @@ class LogitsKernel:
             torch.from_numpy(adjustments[name]) for name in ("scale", "count", "tokens", "losses")
         ]
         self._in_order = torch.arange(len(adjustments), device=device)
+        self._compiled = False
 
     def adjust_(self, logits: Tensor, chosen: Tensor | None = None) -> None:
         """Each row of `logits` takes the adjustment that `chosen` names, or by default its own."""
-        chosen = self._in_order if chosen is None else chosen
+        self._launch(len(logits), logits, self._in_order if chosen is None else chosen)
+
+    def compile_for(self, logits: Tensor) -> None:
+        """So that vLLM's warm-up waits for the compiler, and no request does."""
+        if not self._compiled:
+            self._launch(0, logits, self._in_order)
+            self._compiled = True
+
+    def _launch(self, rows: int, logits: Tensor, chosen: Tensor) -> None:
         strides = logits.stride(0), self._fields[0].stride(0)
-        _adjust[len(logits),](logits, chosen, *self._fields, *strides, logits.shape[1], TILE, num_warps=8)
+        _adjust[rows,](logits, chosen, *self._fields, *strides, logits.shape[1], TILE, num_warps=8)
 
 
 @triton.jit  # type: ignore[untyped-decorator]
@@ -44,10 +53,8 @@ def _adjust(
     if scale != 1:
         row, places = logits + tl.program_id(0).to(tl.int64) * logits_stride, tl.arange(0, tile)
         listed = places < tl.load(counts + start)
-        token, loss = (
-            tl.load(tokens + start + places, listed, width),
-            tl.load(losses + start + places, listed),
-        )
+        token = tl.load(tokens + start + places, listed, width)
+        loss = tl.load(losses + start + places, listed, 0.0)
         tl.store(row + token, tl.load(row + token, token < width) - loss, token < width)
         tl.debug_barrier()
         for first in range(0, width, tile):
