@@ -1,5 +1,7 @@
 """What no engine on a CPU can show."""
 
+import ctypes
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +11,7 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from duc_guard.serving.served import STAMP, Served
+from duc_guard.serving.worker.beside import InTurn
 from duc_guard.serving.worker.driver import Driver, Step
 from duc_guard.serving.worker.editors import SparseEditor, TracedEditor
 from tests.support.tiny import VOCABULARY, WIDTH, WORD_TOKENS
@@ -38,6 +41,23 @@ def test_a_worker_that_samples_a_share_of_the_batch_damps_its_own_rows(tiny, edi
     end, word = 0, WORD_TOKENS.start
     assert whole.nonzero().tolist() == [[0, end], [0, word], [2, end], [2, word + 2]]
     assert torch.equal(part, whole[share])
+
+
+def call_on_a_foreign_thread(_side, function, argument):
+    """As the CUDA driver does. PyDLL keeps the GIL meanwhile, so a function that needed it would time out."""
+    libc, thread = ctypes.PyDLL(None), ctypes.c_void_p()
+    libc.pthread_create.argtypes = [ctypes.c_void_p] * 4
+    assert libc.pthread_create(ctypes.byref(thread), None, function, argument) == 0
+    assert libc.pthread_timedjoin_np(thread, None, (ctypes.c_long * 2)(int(time.time()) + 60, 0)) == 0
+
+
+def test_the_controller_needs_neither_the_gil_nor_a_python_thread(tiny, monkeypatch):
+    expected, logits = torch.zeros(2, 3, VOCABULARY)
+    looping_driver(tiny, SparseEditor(8, torch.device("cpu"))).before_sampling(expected)
+    monkeypatch.setattr(InTurn, "call", call_on_a_foreign_thread)
+    looping_driver(tiny, SparseEditor(8, torch.device("cpu"))).before_sampling(logits)
+    assert logits.any()
+    assert torch.equal(logits, expected)
 
 
 class NoReads(TorchDispatchMode):

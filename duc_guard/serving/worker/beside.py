@@ -49,7 +49,7 @@ class SideStream(InTurn):
     @contextmanager
     def work(self) -> Iterator[None]:
         self._stream.wait_stream(torch.cuda.current_stream())
-        with self._stream:
+        with torch.cuda.stream(self._stream):
             yield
         self._done.record(self._stream)
 

@@ -106,7 +106,7 @@ class _KernelSite(nn.Module):
 
     def forward(self, output: Output) -> Output:
         hidden, residual = parts(output, self.summed)
-        # Given `residual` itself, the compiler would round it where plain vLLM does not.
+        # Given `residual` itself, the compiler would build other kernels for the norms than plain vLLM's.
         stream = None if residual is None else hidden + residual
         tensors = list(self.edit.tensors().values())
         torch.ops.duc_guard.edit_when_judged(hidden, stream, self.weights, tensors, self.first)
