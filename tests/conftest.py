@@ -1,6 +1,9 @@
+import os
 from functools import cache
 
 import pytest
+
+os.environ["NUMBA_BOUNDSCHECK"] = "1"  # So that a stray index in compiled code fails a test.
 
 
 @pytest.fixture(scope="session")

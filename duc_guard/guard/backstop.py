@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from duc_guard.guard.history import at
+from duc_guard.guard.history import token_at
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.phrases import recent_tokens
 from duc_guard.guard.vocabulary import BITS, SPELLINGS, STEMS
@@ -62,14 +62,13 @@ def plan_adjustment(
         if age < WINDOW:
             token, match = recent[age], _match(table, recent, age)
         else:  # A loop longer than the window continues with the token that followed the phrase's last copy.
-            token = history.tokens[at(index - max(verdict.period - 1, 0))]
+            token = token_at(table, history, index - max(verdict.period - 1, 0))
             match = LONGEST_MATCH * (verdict.period > WINDOW)
         said: Record = table[token]
         # Among words, only the choice of the next word is damped: spelling, numbering and syntax stay whole.
         syntax = not said.kinds & BITS.letter and (near_word or match < LONGEST_MATCH)
-        if token == len(table) - 1 or (
-            verdict.wordy and (syntax or (in_word and said.kinds & BITS.glued != 0))
-        ):
+        ends_word = in_word and said.kinds & BITS.glued != 0
+        if token == len(table) - 1 or (verdict.wordy and (syntax or ends_word)):
             continue
         # Barred from a word, a model spells it in pieces. Those begin other words too, so they lose less.
         for spelling in range(SPELLINGS + STEMS if match else SPELLINGS):

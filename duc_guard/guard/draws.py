@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from duc_guard.guard.history import age_of, at
+from duc_guard.guard.history import age_of, at, token_at
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.quotes import prompt_names
 from duc_guard.guard.vocabulary import BITS
@@ -49,10 +49,9 @@ def _latest_draws(table: Records, history: Record, index: int) -> Integers:
 def _is_label(table: Records, history: Record, start: int, end: int) -> bool:
     length = words = letters = 0
     for index in range(start, end + 1):
-        token, following = table[history.tokens[at(index)]], table[history.tokens[at(min(index + 1, end))]]
         length += history.spoken[at(index)]
-        letters += token["letters"]
-        if letters and (index == end or not following["kinds"] & BITS.glued):
+        letters += table[token_at(table, history, index)]["letters"]
+        if letters and (index == end or not table[token_at(table, history, index + 1)]["kinds"] & BITS.glued):
             if not prompt_names(history, letters):
                 return False
             words, letters = words + 1, 0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from duc_guard.guard.droughts import follow_drought
-from duc_guard.guard.history import EMPTY_HISTORY, HISTORY, at, tokens_since, total
+from duc_guard.guard.history import EMPTY_HISTORY, HISTORY, at, token_at, tokens_since, total
 from duc_guard.guard.native import Integers, Record, Records, entry, native
 from duc_guard.guard.phrases import WORDS_KEY, read_phrase
 from duc_guard.guard.quotes import remember_prompt
@@ -46,7 +46,7 @@ class Gate:
     def admit(self, slot: int, prompt: Sequence[int]) -> None:
         """Start a new reply in `slot`."""
         self.histories[slot : slot + 1].view(np.uint8)[:] = EMPTY_HISTORY.view(np.uint8)
-        tokens = np.minimum(np.array(prompt, np.int64), self.vocabulary.blank)
+        tokens = np.array(prompt, np.int64).clip(0, self.vocabulary.blank)
         remember_prompt(self.vocabulary.table, self.histories, slot, tokens)
         if markers := self.vocabulary.reasoning:
             # A chat template opens the block in the prompt's last few tokens.
@@ -72,8 +72,9 @@ def _judge_all(
 def judge(table: Records, history: Record, index: int, token: int, verdict: Record) -> None:
     """Takes in the reply's token of this index, and fills in `verdict`."""
     here = at(index)
-    history.tokens[here] = token = max(0, min(token, len(table) - 1))
-    opens, closes = table[token]["opens_reasoning"], table[token]["closes_reasoning"]
+    history.tokens[here] = token
+    known: Record = table[token_at(table, history, index)]
+    opens, closes = known.opens_reasoning, known.closes_reasoning
     history.reasoning[here] = opens or (history.reasoning[at(index - 1)] and not closes)
     memory = min(MEMORY, tokens_since(history.since_reasoning, index, closes))  # An answer starts afresh.
 

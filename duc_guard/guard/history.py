@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from duc_guard.guard.native import native
+from duc_guard.guard.native import Record, Records, native
 from duc_guard.guard.vocabulary import KIND_COUNT
 
 REACH = 2112  # How far back the gate reads: the longest period, and a little more.
@@ -56,6 +56,12 @@ for _name, _value in _RINGS.items():
 def at(index: int) -> int:
     """Where the token of this index lies in every ring."""
     return index & (RING - 1)
+
+
+@native
+def token_at(table: Records, history: Record, index: int) -> int:
+    """Always a row of `table`, since compiled code checks no bounds."""
+    return max(0, min(int(history.tokens[at(index)]), len(table) - 1))
 
 
 @native

@@ -21,7 +21,7 @@ from duc_guard.guard.context import (
     short_items,
 )
 from duc_guard.guard.flags import CONTEXT, Flags, before, count, holds, latest, now, some
-from duc_guard.guard.history import at
+from duc_guard.guard.history import at, token_at
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.vocabulary import Kinds
 
@@ -65,7 +65,7 @@ def recent_tokens(table: Records, history: Record, index: int, length: int) -> I
     """Newest first."""
     recent = np.zeros(length, np.int64)
     for age in range(length):
-        recent[age] = min(history.tokens[at(index - age)], len(table) - 1)
+        recent[age] = token_at(table, history, index - age)
     return recent
 
 

@@ -63,11 +63,8 @@ def _list_items(table: Records, prompt: Integers) -> int:
     items, since_newline, previous = 0, len(prompt) + COUNTER_END, 0
     for token in prompt:
         kinds = table[token]["kinds"]
-        if (
-            previous & (BITS.number | BITS.numeral)
-            and kinds & BITS.marker
-            and since_newline < COUNTER_END - 1
-        ):
+        after_number = previous & (BITS.number | BITS.numeral)
+        if after_number and kinds & BITS.marker and since_newline < COUNTER_END - 1:
             items += 1
         if previous & BITS.newline and kinds & BITS.separator and not kinds & BITS.space:
             items += 1

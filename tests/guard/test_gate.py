@@ -397,3 +397,12 @@ def test_a_reply_that_outlasts_the_rings_is_judged_as_a_short_one(base):
     short, long = (replay(base.vocabulary, [], words[:count] + loop).level for count in (50, 2 * RING - 40))
     assert short.any()
     assert long[-len(loop) :].tolist() == short[-len(loop) :].tolist()
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.lists(st.integers(-5, 60_000), min_size=1, max_size=12), st.integers(0, 5000))
+def test_unknown_tokens_and_unjudged_gaps_stay_within_the_tables(chat, unit, start):
+    controller, tokens = Controller(chat.vocabulary, slots=1), torch.tensor(unit * 100)
+    controller.admit(0, Mix(backstop=1), unit * 2, end_token=0)
+    decision = controller.decide(torch.zeros_like(tokens), start + torch.arange(len(tokens)), tokens)
+    assert decision.adjustments["tokens"].max() < chat.vocabulary.blank

@@ -29,6 +29,7 @@ def environment(rig="0.32"):
     variables |= {
         "OMP_NUM_THREADS": "1",
         "NUMBA_NUM_THREADS": "1",
+        "NUMBA_BOUNDSCHECK": "0",
         "VLLM_CPU_OMP_THREADS_BIND": "nobind",
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
         "VLLM_NO_USAGE_STATS": "1",
