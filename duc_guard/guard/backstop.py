@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from duc_guard.guard.history import token_at
@@ -91,7 +90,7 @@ def _match(table: Records, recent: Integers, age: int) -> int:
 
 
 @native
-def _place(plan: Record, places: NDArray[np.int64], token: int) -> int:
+def _place(plan: Record, places: Integers, token: int) -> int:
     """Where the plan lists `token`, which is added if new. `places` is a hash table, and counts from 1."""
     bucket = token % _BUCKETS
     while places[bucket] and plan.tokens[places[bucket] - 1] != token:

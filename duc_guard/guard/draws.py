@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from duc_guard.guard.history import age_of, at, token_at
+from duc_guard.guard.history import age_of, at, token_at, total
 from duc_guard.guard.native import Integers, Record, Records, native
-from duc_guard.guard.quotes import prompt_names
-from duc_guard.guard.vocabulary import BITS
+from duc_guard.guard.quotes import in_prompts_words
 
 WINDOW = 256
 LABEL_TOKENS = 10  # With what ends it, but not its counter.
@@ -47,12 +46,9 @@ def _latest_draws(table: Records, history: Record, index: int) -> Integers:
 
 @native
 def _is_label(table: Records, history: Record, start: int, end: int) -> bool:
-    length = words = letters = 0
-    for index in range(start, end + 1):
-        length += history.spoken[at(index)]
-        letters += table[token_at(table, history, index)]["letters"]
-        if letters and (index == end or not table[token_at(table, history, index + 1)]["kinds"] & BITS.glued):
-            if not prompt_names(history, letters):
-                return False
-            words, letters = words + 1, 0
-    return words > 0 and length <= LABEL_TOKENS
+    tokens = np.zeros(end + 1 - start, np.int64)
+    for place in range(len(tokens)):
+        tokens[place] = token_at(table, history, start + place)
+    return total(history.spoken, end, len(tokens)) <= LABEL_TOKENS and in_prompts_words(
+        table, history, tokens
+    )

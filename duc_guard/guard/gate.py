@@ -107,7 +107,7 @@ def replay(vocabulary: Vocabulary, prompt: Sequence[int], reply: Sequence[int]) 
 
 def compile_gate(vocabulary: Vocabulary) -> None:
     """So that no request waits for the compiler."""
-    replay(vocabulary, [0] * WORDS_KEY, [0])
+    replay(vocabulary, [], [])
 
 
 def opening(verdicts: Verdicts) -> int | None:

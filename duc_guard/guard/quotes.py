@@ -12,10 +12,9 @@ COUNTER_END = 6  # The most tokens from the start of a line to the end of its co
 
 
 def remember_prompt(table: Records, histories: Records, slot: int, prompt: Integers) -> None:
-    if len(prompt) >= WORDS_KEY:
-        keys = _shape_keys(table, prompt[::-1].copy())
-        keys.sort()
-        _remember(table, histories, slot, prompt, keys)
+    keys = _shape_keys(table, prompt[::-1].copy())
+    keys.sort()
+    _remember(table, histories, slot, prompt, keys)
 
 
 @native
@@ -26,14 +25,28 @@ def prompt_copies(history: Record, key: int) -> int:
 
 
 @native
-def prompt_names(history: Record, letters: int) -> bool:
-    """Whether the prompt holds the word with these `letters`. A long one may seem to hold more."""
-    return bool(history.prompt_words[letters % WORD_BUCKETS])
+def in_prompts_words(table: Records, history: Record, tokens: Integers) -> bool:
+    """Whether `tokens` have words, and the prompt holds each. A long prompt may seem to hold more."""
+    buckets = _word_buckets(table, tokens)
+    for bucket in buckets:
+        if not history.prompt_words[bucket]:
+            return False
+    return len(buckets) > 0
+
+
+@native
+def _word_buckets(table: Records, tokens: Integers) -> Integers:
+    buckets, count, letters = np.zeros(len(tokens), np.int64), 0, 0
+    for place in range(len(tokens)):
+        letters += table[tokens[place]]["letters"]
+        if letters and (place + 1 == len(tokens) or not table[tokens[place + 1]]["kinds"] & BITS.glued):
+            buckets[count], count, letters = letters % WORD_BUCKETS, count + 1, 0
+    return buckets[:count]
 
 
 @entry
 def _shape_keys(table: Records, newest_first: Integers) -> Integers:
-    keys = np.zeros(len(newest_first) - WORDS_KEY + 1, np.int64)
+    keys = np.zeros(max(len(newest_first) - WORDS_KEY + 1, 0), np.int64)
     for skip in range(len(keys)):
         keys[skip] = shape_key(table, newest_first, skip)
     return keys
@@ -43,11 +56,8 @@ def _shape_keys(table: Records, newest_first: Integers) -> Integers:
 def _remember(table: Records, histories: Records, slot: int, prompt: Integers, sorted_keys: Integers) -> None:
     history: Record = histories[slot]
     history.listed_items = _list_items(table, prompt)
-    letters = 0
-    for place in range(len(prompt)):
-        letters += table[prompt[place]]["letters"]
-        if place + 1 == len(prompt) or not table[prompt[place + 1]]["kinds"] & BITS.glued:
-            history.prompt_words[letters % WORD_BUCKETS], letters = True, 0
+    for bucket in _word_buckets(table, prompt):
+        history.prompt_words[bucket] = True
     copies = 0
     for place in range(len(sorted_keys)):
         key = sorted_keys[place]

@@ -84,10 +84,7 @@ _LETTER_LEADS = _byte_pieces(0xC3, 0xE1) + _byte_pieces(0xE3, 0xED)
 TOKEN = np.dtype(
     [
         ("kinds", np.int32),  # A sum of `BITS`.
-        (
-            "shape",
-            np.int32,
-        ),  # The same for a word's spellings, for all numbers, and for any indentation.
+        ("shape", np.int32),  # The same for a word's spellings, for all numbers, and for any indentation.
         ("spellings", np.int32, SPELLINGS + STEMS),  # Of the same word, then its beginnings.
         ("letters", np.int32),  # A hash that adds up over a word's tokens, however the word is split.
         ("opens_reasoning", np.bool_),

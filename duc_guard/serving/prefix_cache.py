@@ -11,7 +11,7 @@ from typing import Any
 from vllm.v1.core import block_pool, kv_cache_utils
 from vllm.v1.engine.core import EngineCore
 
-from duc_guard.guard.gate import Gate, opening
+from duc_guard.guard.gate import Gate, compile_gate, opening
 from duc_guard.guard.manifest import Mix
 from duc_guard.serving.patching import around
 from duc_guard.serving.served import Served, is_guarded, load_served, stamped_choice
@@ -46,7 +46,9 @@ def install() -> None:
     @around(EngineCore, "_initialize_kv_caches")
     def _(initialise: Any, core: Any, config: Any) -> Any:
         served = load_served(config) if is_guarded(config) else None
-        core.duc_served = served if served and served.guard.edits and served.vocabulary else None
+        core.duc_served = served if served and served.guard.edits else None
+        if core.duc_served:
+            compile_gate(core.duc_served.vocabulary)
         return initialise(core, config)
 
     @around(EngineCore, "preprocess_add_request")

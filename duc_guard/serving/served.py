@@ -10,7 +10,6 @@ from transformers import AutoTokenizer
 
 from duc_guard.errors import UserError
 from duc_guard.guard.folder import Guard, load_guard
-from duc_guard.guard.gate import compile_gate
 from duc_guard.guard.identity import identify
 from duc_guard.guard.locate import find_guard
 from duc_guard.guard.manifest import Mix
@@ -29,10 +28,7 @@ class Served:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        """Its first use compiles the gate too, so that no request has to."""
-        vocabulary = Vocabulary.of(self.tokenizer)
-        compile_gate(vocabulary)
-        return vocabulary
+        return Vocabulary.of(self.tokenizer)
 
     def mix(self, choice: Choice | None) -> Mix | None:
         return choice and choice.mix(self.guard.manifest.modes)

@@ -269,6 +269,12 @@ def test_named_labels_in_a_regular_order_are_a_loop(language, draws):
     assert first_open(language.vocabulary, language.encode(CLASSIFY), language.encode(numbered(draws))) > 0
 
 
+def test_a_prompt_of_a_few_tokens_names_labels_too(language):
+    reply = language.encode(numbered(random.Random(0).choices(["Yes", "No"], k=40)))
+    assert first_open(language.vocabulary, [], reply) is not None
+    assert first_open(language.vocabulary, language.encode("Yes or no?"), reply) is None
+
+
 def test_permutations_of_the_prompts_words_are_no_loop(language):
     prompt = language.encode("List every order of red, green, blue and black.")
     lines = [", ".join(order) for order in permutations(["red", "green", "blue", "black"])]

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from duc_guard.guard.gate import compile_gate
 from duc_guard.serving.api.loop_log import LoopLog
 from duc_guard.serving.api.metrics import Metrics
 from duc_guard.serving.api.outcome import Note, Outcome, Reply, outcome_of
@@ -19,7 +20,7 @@ class Observer:
     def __init__(self, served: Served, metrics: Metrics, loop_log: LoopLog | None) -> None:
         self._served, self._metrics, self._loop_log = served, metrics, loop_log
         self._noting, self._scoring = (ThreadPoolExecutor(1, f"duc-guard-{job}") for job in ("note", "score"))
-        self._noting.submit(lambda: served.vocabulary).result()
+        compile_gate(served.vocabulary)
 
     def observe(self, body: bytes, logged: set[int], reply: Reply) -> Future[Note]:
         """`logged` holds the prompts of this request that are in the loop log already."""

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from duc_guard.guard.backstop import adjust_
 from duc_guard.guard.controller import Controller
+from duc_guard.guard.gate import compile_gate
 from duc_guard.serving.served import Served, stamped_choice
 from duc_guard.serving.worker.beside import side_stream
 from duc_guard.serving.worker.editors import Editor
@@ -35,6 +36,7 @@ class Driver:
     def __init__(self, served: Served, editor: Editor, slots: int, drafts: int = 0) -> None:
         self.slots, self._device = slots, editor.weights.device
         self._served, self._editor = served, editor
+        compile_gate(served.vocabulary)
         self._controller = Controller(served.vocabulary, slots)
         on_gpu = self._device.type != "cpu"
         self._exchange = Exchange(self._controller, slots * (1 + drafts), len(editor.weights), pinned=on_gpu)
