@@ -49,6 +49,11 @@ class Edit(nn.Module):
         """Whether each unit reads the stream as it is, whatever the other units do."""
         return self.normalisation == "none" and not self.top_k
 
+    @property
+    def terms(self) -> set[Term]:
+        """Those whose weight makes a difference."""
+        return {term for term in Term if self.gains[term].any() or self.offsets[term].any()}
+
     def tensors(self) -> dict[str, Tensor]:
         return {name: getattr(self, name) for name in TENSORS}
 
@@ -100,17 +105,13 @@ class Edit(nn.Module):
         return (amounts @ self.decoder).nan_to_num(0.0, 0.0, 0.0)
 
 
-def merge(edits: Sequence[Edit]) -> dict[int, list[Edit]]:
-    """Edits by layer, joined where they can share their two matrix products."""
-    by_layer: dict[int, list[Edit]] = {}
-    for layer in sorted({edit.layer for edit in edits}):
-        here = [edit for edit in edits if edit.layer == layer]
-        plain = [edit for edit in here if edit.is_plain]
-        by_layer[layer] = [edit for edit in here if edit not in plain]
-        if plain:
-            joined = {
-                name: torch.cat([getattr(edit, name) for edit in plain], int(name in ("gains", "offsets")))
-                for name in TENSORS
-            }
-            by_layer[layer].append(Edit(layer, **joined))  # type: ignore[arg-type]
-    return by_layer
+def merge(edits: Sequence[Edit]) -> list[Edit]:
+    """The edits of one layer, joined where they can share their two matrix products."""
+    plain = [edit for edit in edits if edit.is_plain]
+    if len(plain) < 2:
+        return list(edits)
+    joined = {
+        name: torch.cat([getattr(edit, name) for edit in plain], int(name in ("gains", "offsets")))
+        for name in TENSORS
+    }
+    return [*(edit for edit in edits if not edit.is_plain), plain[0].with_tensors(**joined)]

@@ -50,7 +50,7 @@ def test_cutting_down_equals_silencing_the_other_units(options):
 def test_merged_edits_add_up():
     edits = [random_edit(0), random_edit(1), random_edit(2, top_k=2)]
     stream, weights = torch.randn(5, WIDTH), torch.rand(5, len(Term))
-    merged = merge(edits)[1]
+    merged = merge(edits)
     assert len(merged) == 2
     torch.testing.assert_close(
         sum(e(stream, weights) for e in merged), sum(e(stream, weights) for e in edits)

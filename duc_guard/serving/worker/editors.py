@@ -4,8 +4,10 @@ vLLM traces a model once and drops the guards, so a hook may depend on nothing b
 """
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from vllm.model_executor.models.utils import PPMissingLayer
@@ -23,13 +25,14 @@ class Editor:
         self._written = False
 
     def attach(self, blocks: nn.ModuleList, edits: Sequence[Edit], dtype: torch.dtype) -> None:
-        own = [edit for edit in edits if not isinstance(blocks[edit.layer - 1], PPMissingLayer)]
-        for layer, merged in merge(own).items():
+        for layer in sorted({edit.layer for edit in edits}):
             block = blocks[layer - 1]
-            block.duc_guard = self._site(layer, merged, is_summed(block, dtype), dtype)
-            block.register_forward_hook(_visit_site)
+            if not isinstance(block, PPMissingLayer):
+                own = [edit.copy_to(self.weights.device, dtype) for edit in edits if edit.layer == layer]
+                block.duc_guard = self._site(own, is_summed(block, dtype))
+                block.register_forward_hook(_visit_site)
 
-    def _site(self, layer: int, edits: list[Edit], summed: bool, dtype: torch.dtype) -> nn.Module:
+    def _site(self, edits: list[Edit], summed: bool) -> nn.Module:
         raise NotImplementedError
 
     def begin(self, weights: Tensor) -> None:
@@ -62,8 +65,8 @@ def _change(edits: Sequence[Edit] | nn.ModuleList, stream: Tensor, weights: Tens
 class TracedEditor(Editor):
     """Edits every row, most of them by zero: for CUDA graphs, where an SAE is not plain."""
 
-    def _site(self, layer: int, edits: list[Edit], summed: bool, dtype: torch.dtype) -> nn.Module:
-        return _TracedSite([edit.copy_to(self.weights.device, dtype) for edit in edits], self.weights, summed)
+    def _site(self, edits: list[Edit], summed: bool) -> nn.Module:
+        return _TracedSite(merge(edits), self.weights, summed)
 
     def ready(self) -> None:
         side_stream(self.weights.device).join()
@@ -89,10 +92,10 @@ class KernelEditor(Editor):
 
     _has_site = False
 
-    def _site(self, layer: int, edits: list[Edit], summed: bool, dtype: torch.dtype) -> nn.Module:
-        (edit,) = edits
+    def _site(self, edits: list[Edit], summed: bool) -> nn.Module:
+        (edit,) = merge(edits)
         first, self._has_site = not self._has_site, True
-        return _KernelSite(edit.copy_to(self.weights.device, dtype), self.weights, summed, first)
+        return _KernelSite(edit, self.weights, summed, first)
 
 
 class _KernelSite(nn.Module):
@@ -123,6 +126,12 @@ def _edit_when_judged(
     add_edit_(hidden, hidden if stream is None else stream, weights, edit)
 
 
+class _OpenRows(NamedTuple):
+    rows: Tensor | None  # None if all are open.
+    weights: Tensor
+    terms: frozenset[int]
+
+
 class SparseEditor(Editor):
     """Edits only the rows whose gate is open, through an operator that the compiler cannot see into."""
 
@@ -131,14 +140,16 @@ class SparseEditor(Editor):
     def __init__(self, max_tokens: int, device: torch.device) -> None:
         super().__init__(max_tokens, device)
         self._edits: dict[int, list[Edit]] = {}
+        self._edits_for = cache(self._merge_for)
+        self._open: _OpenRows | None = None
 
-    def _site(self, layer: int, edits: list[Edit], summed: bool, dtype: torch.dtype) -> nn.Module:
-        self._edits[layer] = [edit.copy_to(self.weights.device, dtype) for edit in edits]
-        return _SparseSite(layer, summed)
+    def _site(self, edits: list[Edit], summed: bool) -> nn.Module:
+        self._edits[edits[0].layer] = edits
+        return _SparseSite(edits[0].layer, summed)
 
     def begin(self, weights: Tensor) -> None:
         super().begin(weights)
-        SparseEditor.writer = self if weights.numpy().any() else None
+        SparseEditor.writer, self._open = self if weights.numpy().any() else None, None
 
     def write(self, rows: Tensor, weights: Tensor) -> None:
         super().write(rows, weights)
@@ -148,11 +159,29 @@ class SparseEditor(Editor):
         SparseEditor.writer = None
 
     def edit_(self, hidden: Tensor, residual: Tensor | None, layer: int) -> None:
-        rows = self.weights[: hidden.shape[-2]].any(1).nonzero()[:, 0]
+        rows, weights, terms = self._open = self._open or self._open_rows(hidden)
+        if not (edits := self._edits_for(layer, terms)):
+            return
+        if rows is None:
+            hidden += _change(edits, hidden if residual is None else hidden + residual, weights)
+            return
         stream = hidden.index_select(-2, rows)
         if residual is not None:
             stream += residual.index_select(-2, rows)
-        hidden.index_add_(-2, rows, _change(self._edits[layer], stream, self.weights[rows].to(hidden.dtype)))
+        hidden.index_add_(-2, rows, _change(edits, stream, weights))
+
+    def _open_rows(self, hidden: Tensor) -> _OpenRows:
+        weights = self.weights.numpy()[: hidden.shape[-2]]
+        rows = np.flatnonzero(weights.any(1))
+        return _OpenRows(
+            None if len(rows) == len(weights) else torch.from_numpy(rows),
+            torch.from_numpy(weights[rows]).to(hidden.dtype),
+            frozenset(np.flatnonzero(weights.any(0)).tolist()),
+        )
+
+    def _merge_for(self, layer: int, terms: frozenset[int]) -> list[Edit]:
+        """Most of a guard's units are the probe's, which no other mode needs."""
+        return merge([edit for edit in self._edits[layer] if terms & edit.terms])
 
 
 class _SparseSite(nn.Module):
