@@ -55,7 +55,7 @@ def follow_drought(table: Records, history: Record, index: int, phrase: Phrase) 
         stuck = whole or lasting or (phrase.prose and is_cycling(history, index))
     if stuck and length < LABELS_ALLOWANCE:
         stuck = not is_drawing(table, history, index)
-    return Drought(length, distance % REACH, prompted, stuck)
+    return Drought(length, distance % REACH, prompted, bool(stuck))
 
 
 @native

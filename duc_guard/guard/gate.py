@@ -10,6 +10,7 @@ from duc_guard.guard.history import EMPTY_HISTORY, HISTORY, at, token_at, tokens
 from duc_guard.guard.native import Integers, Record, Records, entry, native
 from duc_guard.guard.phrases import WORDS_KEY, read_phrase
 from duc_guard.guard.quotes import remember_prompt
+from duc_guard.guard.tables import follow_table
 from duc_guard.guard.vocabulary import Vocabulary
 
 ECHO_WINDOW, ECHO_COUNT = 64, 48  # A mutating loop: nearly every token is one of a few words.
@@ -82,11 +83,15 @@ def judge(table: Records, history: Record, index: int, token: int, verdict: Reco
     drought = follow_drought(table, history, index, phrase)
     history.echoes[here] = echo = phrase.echo and not drought.prompted
     mutating = echo and total(history.echoes, index, ECHO_WINDOW) >= ECHO_COUNT
+    rows = follow_table(table, history, index)
+    stuck = drought.stuck or rows.stuck
+    if rows.period and rows.length > drought.length:
+        drought = rows
     # A sentence or a long line can turn anywhere, but a short item or a counter would be misspelt.
     can_turn = phrase.at_pause or not (phrase.short_items or phrase.undecided)
-    alert = tokens_since(history.since_stuck, index, (drought.stuck and can_turn) or mutating) < memory
+    alert = tokens_since(history.since_stuck, index, (stuck and can_turn) or mutating) < memory
     relapse = drought.period > 0 and drought.length >= (RELAPSE_IN_PROSE if phrase.prose else RELAPSE)
-    history.hits[here] = looping = alert and (drought.stuck or mutating or relapse)
+    history.hits[here] = looping = alert and (stuck or mutating or relapse)
 
     since_hit = tokens_since(history.since_hit, index, looping)
     strain = total(history.hits, index, memory) if since_hit < memory else 0

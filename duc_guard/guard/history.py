@@ -34,6 +34,8 @@ _RINGS: dict[str, np.integer] = {  # Each with its value before the reply's star
     "item_ends": _NO,
     "items": np.int32(NO_KEY),
     "item_periods": np.int16(REACH),
+    "row_keys": np.int32(NO_KEY),
+    "row_droughts": np.int16(0),
     "echoes": _NO,
     "since_stuck": np.int16(REACH),
     "since_hit": np.int16(REACH),

@@ -69,12 +69,12 @@ def _remember(table: Records, histories: Records, slot: int, prompt: Integers, s
 
 @native
 def _list_items(table: Records, prompt: Integers) -> int:
-    """The lines that begin with a counter or a bullet."""
+    """The lines that begin with a counter, an index or a bullet."""
     items, since_newline, previous = 0, len(prompt) + COUNTER_END, 0
     for token in prompt:
         kinds = table[token]["kinds"]
         after_number = previous & (BITS.number | BITS.numeral)
-        if after_number and kinds & BITS.marker and since_newline < COUNTER_END - 1:
+        if after_number and kinds & (BITS.marker | BITS.delimiter) and since_newline < COUNTER_END - 1:
             items += 1
         if previous & BITS.newline and kinds & BITS.separator and not kinds & BITS.space:
             items += 1

@@ -40,6 +40,7 @@ class Kinds[Value](NamedTuple):
     punctuation: Value  # symbols that draw no rule, padding or picture
     spaced: Value  # begins with a space
     numeral: Value  # can be part of a Roman or Chinese numeral
+    delimiter: Value  # can end a table's cell
     name: Value  # reads as a name in code if a number is glued to it
 
 
@@ -63,6 +64,7 @@ _PATTERNS = Kinds(
     bracket=regex.compile(r"([ .]?[(\[]|\]:?)$"),
     spaced=regex.compile(" "),
     numeral=regex.compile(r" ?([IVX]{1,4}|[ivx]{1,4}|[一二三四五六七八九十]{1,3})$"),
+    delimiter=regex.compile(r" *[|,;\t]"),
     name=regex.compile(r" ?[a-z]+$|.*_$"),
     punctuation=regex.compile(r"(?s).*[][(){}<>\"'`,;!?@$%&]"),
 )
@@ -87,6 +89,7 @@ TOKEN = np.dtype(
         ("shape", np.int32),  # The same for a word's spellings, for all numbers, and for any indentation.
         ("spellings", np.int32, SPELLINGS + STEMS),  # Of the same word, then its beginnings.
         ("letters", np.int32),  # A hash that adds up over a word's tokens, however the word is split.
+        ("digits", np.int16),
         ("opens_reasoning", np.bool_),
         ("closes_reasoning", np.bool_),
     ],
@@ -139,6 +142,7 @@ class Vocabulary:
         table = np.zeros(len(kinds), TOKEN)
         table["kinds"], table["shape"], table["spellings"] = np.dot(kinds, BITS), shapes, spellings
         table["letters"][:-1] = [sum(map(_letter_hash, text.lower())) for text in texts]
+        table["digits"][:-1] = [sum(map(str.isdecimal, text)) for text in texts]
         for start, end in markers[:1]:
             table["opens_reasoning"][start] = table["closes_reasoning"][end] = True
         return cls(table, next(iter(markers), None))

@@ -100,6 +100,15 @@ LOOPS = {
     "quotation marks": "wrote:" + " >>" * 90,
     "list on one line": "Try these: " + numbered(["Red onion"] * 14, "{}. {} "),
     "cycle of results": "The count is 2. The count is 3. " * 6,
+    "table of one row": numbered(["Red onion | Spain | 2015"] * 18, "| {} | {} |\n"),
+    "padded table": numbered(["Red onion | Spain | 2015"] * 18, "| {:<4} | {} |\n"),
+    "table of two rows": numbered(['"Leek" | Wales | 1990', "Kale | Peru | 1990"] * 10, "| {} | {} |\n"),
+    "table of long rows": numbered([STORY] * 6, "| {} | {} |\n"),
+    "table of a cycle": numbered([f"{food} | Spain | 2015" for food in FOODS] * 16, "| {} | {} |\n"),
+    "endless table of labels": numbered(["Leek"] * 400, "| {} | {} |\n"),
+    "csv": numbered(["Red onion,A sweet bulb"] * 20, "{},{}\n"),
+    "tsv": numbered(["Red onion\tA sweet bulb"] * 20, "{}\t{}\n"),
+    "sql rows": numbered(["'Red onion', 'A sweet bulb'"] * 20, "  ({}, {}),\n"),
     "comma list": ", ".join(rng.choice(FOODS).lower() for _ in range(80)),
 }
 WANTED = {
@@ -142,6 +151,18 @@ WANTED = {
     "dot leaders": "".join(f"{food} {'. ' * 45}{page}\n" for page, food in enumerate(FOODS)),
     "padding": "name" + " " * 120 + "value",
     "blank table": "| Name | Day | Room |\n" + "| | | |\n" * 25,
+    "parity table": numbered(["No | Odd", "Yes | Even"] * 50, "| {} | {} |\n"),
+    "table to fill in": numbered(["TBD | TBD"] * 31, "| {} | {} |\n"),
+    "weekly plan": numbered([f"{food} soup | Bread | 2 bowls" for food in FOODS] * 5, "| {} | {} |\n"),
+    "champions": "".join(f"| {year} | Boston Celtics | Red Auerbach |\n" for year in range(1950, 1980)),
+    "payments": numbered(["$500.00 | $20.00 | Paid"] * 36, "| {} | {} |\n"),
+    "table of zeros": numbered(["0 | 0 | 0"] * 300, "| {} | {} |\n"),
+    "table of squares": "".join(f"| {n} | The square is | {n * n} |\n" for n in range(300)),
+    "second copy of a table": numbered(
+        [f"{one} with {other} | Soup | 2015" for one in FOODS * 2 for other in STORY.split()[:9]][:54],
+        "| {} | {} |\n",
+    )
+    * 2,
     "alphabet": "".join(f"{letter}{mark}\n" for mark in ("", ".", ")") for letter in string.ascii_uppercase),
     "alphabet in brackets": "".join(f"({letter})\n" for letter in string.ascii_lowercase),
     "blank form": numbered([""] * 15, "{}.{}\n"),
@@ -247,6 +268,24 @@ def test_each_item_that_the_prompt_lists_may_get_a_label(language, listed, answe
     assert first_open(language.vocabulary, [], reply) is not None
     assert first_open(language.vocabulary, prompt, reply) is None
     assert first_open(language.vocabulary, prompt, overrun) is not None
+
+
+@pytest.mark.parametrize("listed", ["{}. {}\n", "| {} | {} |\n", "{},{}\n"])
+def test_each_item_or_row_of_the_prompt_may_get_the_same_row(language, listed):
+    prompt = language.encode("Check these:\n" + numbered(STORY.split()[:30], listed))
+    reply, overrun = (
+        language.encode(numbered(["Valid | No fault found"] * count, "| {} | {} |\n")) for count in (30, 90)
+    )
+    assert first_open(language.vocabulary, [], reply) is not None
+    assert first_open(language.vocabulary, prompt, reply) is None
+    assert first_open(language.vocabulary, prompt, overrun) is not None
+
+
+def test_a_table_opens_it_at_the_end_of_a_row_and_then_strains_it(language):
+    reply = language.encode(LOOPS["table of one row"])
+    verdict = replay(language.vocabulary, [], reply)
+    assert reply[first_open(language.vocabulary, [], reply)] == language.token("\n")
+    assert verdict.ending[-1]
 
 
 CLASSIFY = "Call each row positive, negative or neutral, and say nothing else.\n"
@@ -362,6 +401,8 @@ fragments = st.sampled_from(
         '"',
         "-",
         "3:",
+        " |",
+        "\n| 1 |",
         "请",
         " rows",
         "</think>",
