@@ -13,7 +13,6 @@ WINDOW = 256
 PRESENCE = 1.5  # Logits lost by a word that the window holds.
 PER_MATCH = 2.0  # Logits lost for each token of the earlier passage that it would continue.
 LONGEST_MATCH = 6
-WORD_NEAR = 6  # Further from a word, repeated punctuation is a loop of its own, such as empty items.
 COOLING = 2.0  # With its favourite words damped, a model that samples would draw junk from a flat tail.
 END_BIAS = 1000.0  # Added, not set, so that a grammar's ban on ending stands.
 END_ON_A_COPY = -12.0  # A reply that stops there has not left its loop.
@@ -52,9 +51,9 @@ def plan_adjustment(
     """Fills in `plan` for a token whose gate is open. `end` is the token that ends the loop, or -1."""
     plan.scale = COOLING
     recent = recent_tokens(table, history, index, WINDOW + LONGEST_MATCH)
-    in_word, near_word = table[recent[0]]["kinds"] & BITS.letter != 0, False
-    for age in range(WORD_NEAR):
-        near_word |= table[recent[age]]["kinds"] & BITS.letter != 0
+    since_word = 0
+    while since_word < WINDOW and not table[recent[since_word]]["kinds"] & BITS.letter:
+        since_word += 1
 
     places = np.zeros(_BUCKETS, np.int64)
     for age in range(WINDOW + 1):
@@ -65,8 +64,9 @@ def plan_adjustment(
             match = LONGEST_MATCH * (verdict.period > WINDOW)
         said: Record = table[token]
         # Among words, only the choice of the next word is damped: spelling, numbering and syntax stay whole.
-        syntax = not said.kinds & BITS.letter and (near_word or match < LONGEST_MATCH)
-        ends_word = in_word and said.kinds & BITS.glued != 0
+        # Punctuation that repeats with no word between is a loop of its own, such as empty items.
+        syntax = not said.kinds & BITS.letter and (age >= since_word or match < LONGEST_MATCH)
+        ends_word = since_word == 0 and said.kinds & BITS.glued != 0
         if token == len(table) - 1 or (verdict.wordy and (syntax or ends_word)):
             continue
         # Barred from a word, a model spells it in pieces. Those begin other words too, so they lose less.

@@ -44,6 +44,21 @@ def test_numbering_and_punctuation_are_spared(language):
     assert all(logits[language.token(text)] == 0 for text in (".", "\n", "1", "7"))
 
 
+@pytest.mark.parametrize("row", ["| {} | Apple pie | Spain | 2015 |\n", '{}. **"Apple pie"** (2015).\n\n'])
+def test_syntax_far_from_a_word_is_spared(language, row):
+    rows = "".join(row.format(number) for number in range(100, 114))
+    own = language.encode(row.format(114))
+    letters = language.vocabulary.kinds.letter
+    for place, token in enumerate(own):
+        logits = change(language, rows + language.tokenizer.decode(own[:place]))
+        assert logits.any()
+        assert letters[token] or logits[token] == 0
+
+
+def test_punctuation_that_repeats_with_no_word_between_is_damped(chat):
+    assert change(chat, LIST + "8. Apple" + " ?" * 9)[chat.token(" ?")] < 0
+
+
 def test_a_word_once_begun_is_finished(base):
     *begun, rest = base.encode(" Poseidon")
     assert begun
