@@ -2,8 +2,10 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from duc_guard.guard.fields import field_names
 from duc_guard.guard.history import token_at
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.phrases import recent_tokens
@@ -51,23 +53,26 @@ def plan_adjustment(
     """Fills in `plan` for a token whose gate is open. `end` is the token that ends the loop, or -1."""
     plan.scale = COOLING
     recent = recent_tokens(table, history, index, WINDOW + LONGEST_MATCH)
-    since_word = 0
-    while since_word < WINDOW and not table[recent[since_word]]["kinds"] & BITS.letter:
+    kinds = np.zeros(len(recent), np.int64)
+    for age in range(len(recent)):
+        kinds[age] = table[recent[age]]["kinds"]
+    names, since_word = field_names(kinds), 0
+    while since_word < WINDOW and not kinds[since_word] & BITS.letter:
         since_word += 1
 
     places = np.zeros(_BUCKETS, np.int64)
-    for age in range(WINDOW + 1):
+    for age in range(WINDOW + (verdict.period > WINDOW)):
         if age < WINDOW:
-            token, match = recent[age], _match(table, recent, age)
+            token, match, is_name = recent[age], _match(table, recent, age), names[age]
         else:  # A loop longer than the window continues with the token that followed the phrase's last copy.
-            token = token_at(table, history, index - max(verdict.period - 1, 0))
-            match = LONGEST_MATCH * (verdict.period > WINDOW)
+            token, match = token_at(table, history, index - verdict.period + 1), LONGEST_MATCH
+            is_name = _is_among(token, recent, names)
         said: Record = table[token]
         # Among words, only the choice of the next word is damped: spelling, numbering and syntax stay whole.
         # Punctuation that repeats with no word between is a loop of its own, such as empty items.
         syntax = not said.kinds & BITS.letter and (age >= since_word or match < LONGEST_MATCH)
         ends_word = since_word == 0 and said.kinds & BITS.glued != 0
-        if token == len(table) - 1 or (verdict.wordy and (syntax or ends_word)):
+        if token == len(table) - 1 or (verdict.wordy and (syntax or ends_word or is_name)):
             continue
         # Barred from a word, a model spells it in pieces. Those begin other words too, so they lose less.
         for spelling in range(SPELLINGS + STEMS if match else SPELLINGS):
@@ -78,6 +83,14 @@ def plan_adjustment(
     if end >= 0:
         bias = END_BIAS if verdict.ending else END_ON_A_COPY * (verdict.on_a_copy and not verdict.reasoning)
         plan.losses[_place(plan, places, end)] -= bias / COOLING
+
+
+@native
+def _is_among(token: int, recent: Integers, chosen: NDArray[np.bool_]) -> bool:
+    found = False
+    for age in range(len(recent)):
+        found |= chosen[age] and recent[age] == token
+    return found
 
 
 @native

@@ -41,6 +41,9 @@ class Kinds[Value](NamedTuple):
     spaced: Value  # begins with a space
     numeral: Value  # can be part of a Roman or Chinese numeral
     delimiter: Value  # can end a table's cell
+    assigns: Value  # can follow a key
+    record: Value  # can stand between two records
+    opens_tag: Value
     name: Value  # reads as a name in code if a number is glued to it
 
 
@@ -65,6 +68,9 @@ _PATTERNS = Kinds(
     spaced=regex.compile(" "),
     numeral=regex.compile(r" ?([IVX]{1,4}|[ivx]{1,4}|[一二三四五六七八九十]{1,3})$"),
     delimiter=regex.compile(r" *[|,;\t]"),
+    assigns=regex.compile(r"[\"']?[:=][\"'{\[\s]*$"),
+    record=regex.compile(r"(?s).*[}>]| ?-$"),
+    opens_tag=regex.compile(r"(?s).*</?$"),
     name=regex.compile(r" ?[a-z]+$|.*_$"),
     punctuation=regex.compile(r"(?s).*[][(){}<>\"'`,;!?@$%&]"),
 )

@@ -59,6 +59,47 @@ def test_punctuation_that_repeats_with_no_word_between_is_damped(chat):
     assert change(chat, LIST + "8. Apple" + " ?" * 9)[chat.token(" ?")] < 0
 
 
+@pytest.mark.parametrize(
+    ("record", "begun", "name"),
+    [
+        ('  {\n    "name": "Leek",\n    "origin": "South Wales"\n  },\n', '  {\n    "', "name"),
+        ('{"Name": "Leek", "Origin": "South Wales"},\n', '{"Name": "Kale", "', "Origin"),
+        ("{'home_town': 'South Wales'},\n", "{'", "home"),
+        ("- name: Leek\n  origin: Wales\n", "-", " name"),
+        ("<li>South Wales</li>\n", "<", "li"),
+        ("<li>South Wales</li>\n", "<li>Kale</", "li"),
+        ('<a href="Leek">South Wales</a>\n', "<a", " href"),
+    ],
+)
+def test_records_keep_their_keys_and_tags_but_not_their_values(language, record, begun, name):
+    logits = change(language, record * 12 + begun)
+    assert logits[language.token(name)] == 0
+    assert logits[language.token(" Wales")] < 0
+
+
+def test_a_loop_longer_than_the_window_keeps_its_keys(base):
+    words = [
+        text for token in range(1000, 2000) if (text := base.tokenizer.decode([token]).strip()).isalpha()
+    ]
+    logits = change(base, "".join(f'{{"name": "{word}"}},\n' for word in words[:60]) * 4 + '{"')
+    assert logits.any()
+    assert logits[base.token("name")] == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("{" + '"name": "Leek", ' * 20 + '"', "name"),
+        ('{"name": "Leek", "child": ' * 12 + '{"', "child"),
+        ("<td></td>" * 30 + "<", "td"),
+        ('{"width": 1},\n' * 20 + '{"', "width"),
+        ("- Apple: a round fruit\n" * 8 + "-", " Apple"),
+    ],
+)
+def test_names_that_are_the_loop_are_damped(language, text, name):
+    assert change(language, text)[language.token(name)] < 0
+
+
 def test_a_word_once_begun_is_finished(base):
     *begun, rest = base.encode(" Poseidon")
     assert begun
