@@ -2,19 +2,15 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from duc_guard.guard.fields import field_names
 from duc_guard.guard.history import token_at
 from duc_guard.guard.native import Integers, Record, Records, native
-from duc_guard.guard.phrases import recent_tokens
 from duc_guard.guard.vocabulary import BITS, SPELLINGS, STEMS
+from duc_guard.guard.window import LONGEST_MATCH, WINDOW, is_name, read_window
 
-WINDOW = 256
 PRESENCE = 1.5  # Logits lost by a word that the window holds.
 PER_MATCH = 2.0  # Logits lost for each token of the earlier passage that it would continue.
-LONGEST_MATCH = 6
 COOLING = 2.0  # With its favourite words damped, a model that samples would draw junk from a flat tail.
 END_BIAS = 1000.0  # Added, not set, so that a grammar's ban on ending stands.
 END_ON_A_COPY = -12.0  # A reply that stops there has not left its loop.
@@ -52,27 +48,23 @@ def plan_adjustment(
 ) -> None:
     """Fills in `plan` for a token whose gate is open. `end` is the token that ends the loop, or -1."""
     plan.scale = COOLING
-    recent = recent_tokens(table, history, index, WINDOW + LONGEST_MATCH)
-    kinds = np.zeros(len(recent), np.int64)
-    for age in range(len(recent)):
-        kinds[age] = table[recent[age]]["kinds"]
-    names, since_word = field_names(kinds), 0
-    while since_word < WINDOW and not kinds[since_word] & BITS.letter:
+    window, since_word = read_window(table, history, index), 0
+    while since_word < WINDOW and not window.kinds[since_word] & BITS.letter:
         since_word += 1
 
     places = np.zeros(_BUCKETS, np.int64)
     for age in range(WINDOW + (verdict.period > WINDOW)):
         if age < WINDOW:
-            token, match, is_name = recent[age], _match(table, recent, age), names[age]
+            token, match, names_field = window.tokens[age], window.matches[age], window.names[age]
         else:  # A loop longer than the window continues with the token that followed the phrase's last copy.
-            token, match = token_at(table, history, index - verdict.period + 1), LONGEST_MATCH
-            is_name = _is_among(token, recent, names)
+            token = token_at(table, history, index - verdict.period + 1)
+            match, names_field = LONGEST_MATCH, is_name(window, token)
         said: Record = table[token]
         # Among words, only the choice of the next word is damped: spelling, numbering and syntax stay whole.
         # Punctuation that repeats with no word between is a loop of its own, such as empty items.
         syntax = not said.kinds & BITS.letter and (age >= since_word or match < LONGEST_MATCH)
         ends_word = since_word == 0 and said.kinds & BITS.glued != 0
-        if token == len(table) - 1 or (verdict.wordy and (syntax or ends_word or is_name)):
+        if token == len(table) - 1 or (verdict.wordy and (syntax or ends_word or names_field)):
             continue
         # Barred from a word, a model spells it in pieces. Those begin other words too, so they lose less.
         for spelling in range(SPELLINGS + STEMS if match else SPELLINGS):
@@ -83,23 +75,6 @@ def plan_adjustment(
     if end >= 0:
         bias = END_BIAS if verdict.ending else END_ON_A_COPY * (verdict.on_a_copy and not verdict.reasoning)
         plan.losses[_place(plan, places, end)] -= bias / COOLING
-
-
-@native
-def _is_among(token: int, recent: Integers, chosen: NDArray[np.bool_]) -> bool:
-    found = False
-    for age in range(len(recent)):
-        found |= chosen[age] and recent[age] == token
-    return found
-
-
-@native
-def _match(table: Records, recent: Integers, age: int) -> int:
-    """How many of the latest tokens also stand before the token of this age."""
-    for match in range(LONGEST_MATCH):
-        if table[recent[age + 1 + match]]["shape"] != table[recent[match]]["shape"]:
-            return match
-    return LONGEST_MATCH
 
 
 @native
