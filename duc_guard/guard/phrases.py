@@ -35,7 +35,7 @@ WORDS_ALLOWANCE = 24  # prose, lists and blank lines
 CODE_ALLOWANCE = 56  # code, JSON, tables and other indented text
 EMPTY_ITEMS_ALLOWANCE = 96  # bare counters
 RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
-NUMBERS_ALLOWANCE = 384  # arrays and matrices
+NUMBERS_ALLOWANCE = 384  # arrays and matrices of anything but words
 LABELS_ALLOWANCE = 768  # numbers with a label each, and draws from the prompt's labels
 
 KEY_BASE, KEY_MODULUS = 48271, 2**31 - 1
@@ -128,10 +128,12 @@ def _copies(table: Records, recent: Integers) -> int:
 
 @native
 def _allowance(own: Kinds[Flags], context: Context, recent: Integers) -> int:
-    if _labels_numbers(labels(own, context), recent):
+    if _labels_numbers(labels(own, context), before(own.colon), recent):
         return LABELS_ALLOWANCE
     if context.prose or (not some(~own.space) and some(own.newline)):
         return WORDS_ALLOWANCE
+    if context.symbols and count(own.listing) >= PUNCTUATED:
+        return NUMBERS_ALLOWANCE
     if context.wordy or (context.symbols and count(own.punctuation) >= PUNCTUATED):
         return CODE_ALLOWANCE
     if not some(~(own.space | context.numeric)) and some(context.after_counter):
@@ -140,12 +142,12 @@ def _allowance(own: Kinds[Flags], context: Context, recent: Integers) -> int:
 
 
 @native
-def _labels_numbers(labelled: Flags, recent: Integers) -> bool:
-    """Whether both vary. One label is a list of one item, and `Speaker 1: Yes` has its number again."""
+def _labels_numbers(labelled: Flags, after_colon: Flags, recent: Integers) -> bool:
+    """Whether the numbers vary, unlike those of `Speaker 1: Yes`. After a dash, the labels must too."""
     first, varied = latest(labelled), False
     for age in range(first + 1, CONTEXT):
         if holds(labelled, age):
             if recent[age + 2] == recent[first + 2]:
                 return False
-            varied |= recent[age] != recent[first]
+            varied |= recent[age] != recent[first] or holds(after_colon, age)
     return varied

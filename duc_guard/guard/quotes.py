@@ -9,6 +9,7 @@ from duc_guard.guard.vocabulary import BITS
 
 MIN_COPIES = 3  # The gate allows two copies of anything.
 COUNTER_END = 6  # The most tokens from the start of a line to the end of its counter, as in `Review 12:`.
+_SINGLE_LETTERS = 0  # Their bucket. Any prompt may be answered with them, as in a quiz's key.
 
 
 def remember_prompt(table: Records, histories: Records, slot: int, prompt: Integers) -> None:
@@ -29,7 +30,7 @@ def in_prompts_words(table: Records, history: Record, tokens: Integers) -> bool:
     """Whether `tokens` have words, and the prompt holds each. A long prompt may seem to hold more."""
     buckets = _word_buckets(table, tokens)
     for bucket in buckets:
-        if not history.prompt_words[bucket]:
+        if bucket != _SINGLE_LETTERS and not history.prompt_words[bucket]:
             return False
     return len(buckets) > 0
 
@@ -38,9 +39,15 @@ def in_prompts_words(table: Records, history: Record, tokens: Integers) -> bool:
 def _word_buckets(table: Records, tokens: Integers) -> Integers:
     buckets, count, letters = np.zeros(len(tokens), np.int64), 0, 0
     for place in range(len(tokens)):
-        letters += table[tokens[place]]["letters"]
+        token: Record = table[tokens[place]]
+        letters += token.letters
         if letters and (place + 1 == len(tokens) or not table[tokens[place + 1]]["kinds"] & BITS.glued):
-            buckets[count], count, letters = letters % WORD_BUCKETS, count + 1, 0
+            alone = token.kinds & BITS.initial and letters == token.letters
+            buckets[count], count, letters = (
+                _SINGLE_LETTERS if alone else letters % WORD_BUCKETS,
+                count + 1,
+                0,
+            )
     return buckets[:count]
 
 

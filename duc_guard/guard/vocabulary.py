@@ -41,6 +41,7 @@ class Kinds[Value](NamedTuple):
     spaced: Value  # begins with a space
     numeral: Value  # can be part of a Roman or Chinese numeral
     delimiter: Value  # can end a table's cell
+    listing: Value  # holds a comma among other symbols, as in `'.',`
     assigns: Value  # can follow a key
     record: Value  # can stand between two records
     opens_tag: Value
@@ -68,6 +69,7 @@ _PATTERNS = Kinds(
     spaced=regex.compile(" "),
     numeral=regex.compile(r" ?([IVX]{1,4}|[ivx]{1,4}|[一二三四五六七八九十]{1,3})$"),
     delimiter=regex.compile(r" *[|,;\t]"),
+    listing=regex.compile(r"\W*,"),
     assigns=regex.compile(r"[\"']?[:=][\"'{\[\s]*$"),
     record=regex.compile(r"(?s).*[}>]| ?-$"),
     opens_tag=regex.compile(r"(?s).*</?$"),

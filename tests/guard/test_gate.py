@@ -59,6 +59,9 @@ LOOPS = {
     "numbered item": numbered(["Pleased"] * 14),
     "bold numbered item": numbered(["Pleased"] * 14, "**{}.** {}\n"),
     "endless labels": numbered(["Pleased", "Glad"] * 125, "{}: {}\n"),
+    "endless statuses": numbered(["closed"] * 200, "Port {}: {}\n"),
+    "one letter": numbered("B" * 20),
+    "endless array": json.dumps([None] * 300),
     "numbered speakers": "Speaker 1: Yes\nSpeaker 2: No\n" * 6,
     "steps": numbered(["Stir the pot"] * 10, "Step {}: {}\n"),
     "counter on its own line": numbered(["Pleased"] * 14, "{}.\n{}\n"),
@@ -141,6 +144,12 @@ WANTED = {
     "numbered yaml keys": numbered(["string"] * 30, "col{}: {}\n"),
     "numbered settings": numbered(["enabled"] * 30, "WORKER_{}: {}\n"),
     "parity": numbered(["odd", "even"] * 50, "{}: {}\n"),
+    "statuses": numbered(["closed"] * 40, "Port {}: {}\n"),
+    "answer key": numbered(random.Random(1).choices("ABCD", k=60)),
+    "moves": numbered(" -> ".join(rng.sample("ABC", 2)) for _ in range(60)),
+    "empty board": "board = [\n" + f"    {[None] * 8},\n" * 8,
+    "dotted board": "board = [\n" + f"    {['.'] * 8},\n" * 8,
+    "booleans": json.dumps([[False] * 10] * 10),
     "calendar": numbered(["Friday", "Saturday", "Sunday"] * 10, "March {} - {}\n"),
     "json keys": json.dumps([{"sku": number} for number in range(200)]),
     "json records": json.dumps(
@@ -292,7 +301,7 @@ CLASSIFY = "Call each row positive, negative or neutral, and say nothing else.\n
 DRAWS = random.Random(0).choices(["Positive", "Negative", "Neutral"], (6, 3, 1), k=600)
 
 
-@pytest.mark.parametrize("style", ["{}. {}\n", "{1}\n", "- {1}\n", "{1}, ", "Row {}: {}\n", '  "{1}",\n'])
+@pytest.mark.parametrize("style", ["{}. {}\n", "{1}\n", "- {1}\n", "{1}, ", "Row {}) {}\n", '  "{1}",\n'])
 def test_labels_that_the_prompt_names_may_come_in_any_order(language, style):
     prompt = language.encode(CLASSIFY)
     reply, overrun = (language.encode(numbered(draws, style)) for draws in (DRAWS[:80], DRAWS))
