@@ -49,6 +49,5 @@ def _is_label(table: Records, history: Record, start: int, end: int) -> bool:
     tokens = np.zeros(end + 1 - start, np.int64)
     for place in range(len(tokens)):
         tokens[place] = token_at(table, history, start + place)
-    return total(history.spoken, end, len(tokens)) <= LABEL_TOKENS and in_prompts_words(
-        table, history, tokens
-    )
+    is_short = total(history.spoken, end, len(tokens)) <= LABEL_TOKENS
+    return is_short and in_prompts_words(table, history, tokens)

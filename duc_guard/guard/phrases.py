@@ -26,7 +26,7 @@ from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.vocabulary import Kinds
 
 WORDS_KEY = 8  # Key length among words. Numbers recur by chance, so their keys use the whole context.
-PUNCTUATED = 4  # So many brackets, quotes and their like in the context make it code, though it has no words.
+PUNCTUATED = 4  # With no words about, so many commas make an array, and so many brackets or quotes code.
 ECHO_COPIES = 4
 
 # Tokens of drought that the gate allows, by what the text is. Outside prose, the tokens cannot tell a

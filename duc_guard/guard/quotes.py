@@ -43,11 +43,8 @@ def _word_buckets(table: Records, tokens: Integers) -> Integers:
         letters += token.letters
         if letters and (place + 1 == len(tokens) or not table[tokens[place + 1]]["kinds"] & BITS.glued):
             alone = token.kinds & BITS.initial and letters == token.letters
-            buckets[count], count, letters = (
-                _SINGLE_LETTERS if alone else letters % WORD_BUCKETS,
-                count + 1,
-                0,
-            )
+            buckets[count] = _SINGLE_LETTERS if alone else letters % WORD_BUCKETS
+            count, letters = count + 1, 0
     return buckets[:count]
 
 

@@ -149,7 +149,8 @@ class SparseEditor(Editor):
 
     def begin(self, weights: Tensor) -> None:
         super().begin(weights)
-        SparseEditor.writer, self._open = self if weights.numpy().any() else None, None
+        SparseEditor.writer = self if weights.numpy().any() else None
+        self._open = None
 
     def write(self, rows: Tensor, weights: Tensor) -> None:
         super().write(rows, weights)
