@@ -9,7 +9,7 @@ from duc_guard.guard.quotes import in_prompts_words
 WINDOW = 256
 LABEL_TOKENS = 10  # With what ends it, but not its counter.
 FEWEST_DRAWS = 4
-LONGEST_PATTERN = 8
+SHORT_PATTERN, LONGEST_PATTERN = 8, 32
 # Draws that keep to a pattern, from the first one on or else later. Chance seldom does so for this long.
 LIKELY_PATTERN, CERTAIN_PATTERN = 8, 32
 
@@ -24,7 +24,7 @@ def is_drawing(table: Records, history: Record, index: int) -> bool:
         while kept + period < count and draws[kept] == draws[kept + period]:
             kept += 1
         from_the_start = kept == count - period and (period == 1 or kept >= LIKELY_PATTERN)
-        if from_the_start or kept >= CERTAIN_PATTERN:
+        if (from_the_start and period <= SHORT_PATTERN) or kept >= CERTAIN_PATTERN:
             return False
     return count >= FEWEST_DRAWS
 

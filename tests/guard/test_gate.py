@@ -60,6 +60,7 @@ LOOPS = {
     "bold numbered item": numbered(["Pleased"] * 14, "**{}.** {}\n"),
     "endless labels": numbered(["Pleased", "Glad"] * 125, "{}: {}\n"),
     "endless statuses": numbered(["closed"] * 200, "Port {}: {}\n"),
+    "alphabet again": json.dumps([*string.ascii_lowercase] * 4),
     "one letter": numbered("B" * 20),
     "endless array": json.dumps([None] * 300),
     "numbered speakers": "Speaker 1: Yes\nSpeaker 2: No\n" * 6,
