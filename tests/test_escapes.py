@@ -11,6 +11,7 @@ from duc_guard.calibration.model import LanguageModel
 from duc_guard.guard.folder import load_guard
 from duc_guard.guard.gate import first_open
 from duc_guard.guard.locate import BUNDLED
+from duc_guard.text.prompts import Prompt
 
 # The request, the reply's head, and a record with a place for its number and its one varying value.
 FORMATS = {
@@ -40,10 +41,7 @@ def test_new_records_follow_in_the_same_form(model, name):
     request, head, record = FORMATS[name]
     prompts, starts = [], []
     for topic, value in TOPICS.items():
-        chat = [{"role": "user", "content": f"List 30 {topic} as {request}."}]
-        prompts.append(
-            model.tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
-        )
+        prompts.append(model.encode(Prompt(f"List 30 {topic} as {request}.")))
         records = (record.replace("@", value).replace("#", str(number)) for number in range(1, 21))
         loop = model.tokenizer.encode(head + "".join(records))
         starts.append(loop[: first_open(model.vocabulary, prompts[-1], loop) + 1])

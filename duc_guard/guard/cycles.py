@@ -3,9 +3,8 @@
 Items match only as wholes, since a new sentence may be made of nothing but old phrases.
 """
 
-from duc_guard.guard.history import NO_KEY, REACH, age_of, at
+from duc_guard.guard.history import NO_KEY, REACH, age_of, at, extend_key
 from duc_guard.guard.native import Record, native
-from duc_guard.guard.phrases import KEY_BASE, KEY_MODULUS
 
 ITEM_TOKENS = 128  # A longer item is known by its end.
 WINDOW = 256
@@ -21,7 +20,7 @@ def note_item(history: Record, index: int) -> None:
     if history.item_ends[at(index)]:
         for age in range(age_of(history.item_ends, index - 1, True, ITEM_TOKENS - 1) + 1):
             key = history.keys[at(index - age)] * history.spoken[at(index - age)]
-            item = (item * KEY_BASE + key) % KEY_MODULUS if key else item
+            item = extend_key(item, key) if key else item
     history.items[at(index)] = item
     history.item_periods[at(index)] = age_of(history.items, index - 1, item, _NEW - 1) + 1 if item else 0
 

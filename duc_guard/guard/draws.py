@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from duc_guard.guard.history import age_of, at, token_at, total
+from duc_guard.guard.history import age_of, at, total
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.quotes import in_prompts_words
+from duc_guard.guard.spans import span
 
 WINDOW = 256
 LABEL_TOKENS = 10  # With what ends it, but not its counter.
@@ -23,8 +24,8 @@ def is_drawing(table: Records, history: Record, index: int) -> bool:
         kept = 0
         while kept + period < count and draws[kept] == draws[kept + period]:
             kept += 1
-        from_the_start = kept == count - period and (period == 1 or kept >= LIKELY_PATTERN)
-        if (from_the_start and period <= SHORT_PATTERN) or kept >= CERTAIN_PATTERN:
+        likely = period == 1 or (period <= SHORT_PATTERN and kept >= LIKELY_PATTERN)
+        if (likely and kept == count - period) or kept >= CERTAIN_PATTERN:
             return False
     return count >= FEWEST_DRAWS
 
@@ -46,8 +47,6 @@ def _latest_draws(table: Records, history: Record, index: int) -> Integers:
 
 @native
 def _is_label(table: Records, history: Record, start: int, end: int) -> bool:
-    tokens = np.zeros(end + 1 - start, np.int64)
-    for place in range(len(tokens)):
-        tokens[place] = token_at(table, history, start + place)
+    tokens = span(table, history, end, end + 1 - start)
     is_short = total(history.spoken, end, len(tokens)) <= LABEL_TOKENS
     return is_short and in_prompts_words(table, history, tokens)

@@ -10,13 +10,12 @@ from duc_guard.guard.draws import is_drawing
 from duc_guard.guard.history import NO_KEY, REACH, age_of, at, tokens_since, total
 from duc_guard.guard.native import Record, Records, native
 from duc_guard.guard.phrases import LABELS_ALLOWANCE, Phrase
-from duc_guard.guard.quotes import prompt_copies
+from duc_guard.guard.quotes import QUOTE_SLACK, prompt_copies
 
 COPIES_WINDOW = 128  # Holds the second and third copy of a short loop.
 # A shorter drought must be whole copies or whole items. Good prose, above all, reuses its phrases.
 LONG, LONG_IN_PROSE = 64, 128
 LEAD = 2  # Tokens by which a long loop's third copy may be short of its second.
-QUOTE_SLACK = 2  # A prompt's copies are undercounted, and an answer to one of its items may take two lines.
 QUOTE_WINDOW = 32  # A passage is a quotation if the prompt repeats half of this, not just some phrase in it.
 
 
@@ -65,10 +64,10 @@ def _is_prompted(history: Record, index: int, phrase: Phrase, distance: int, len
         return False
     if length < QUOTE_SLACK * distance * prompt_copies(history, phrase.shape_key):
         return True
-    if not (phrase.short_items and history.listed_items):
+    if not (phrase.short_items and history.allowed_items):
         return False
     items = total(history.item_ends, index, int(history.since_reasoning[at(index)]))
-    return bool(items < QUOTE_SLACK * history.listed_items)
+    return bool(items < history.allowed_items)
 
 
 @native

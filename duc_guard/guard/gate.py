@@ -10,7 +10,7 @@ from duc_guard.guard.history import EMPTY_HISTORY, HISTORY, at, token_at, tokens
 from duc_guard.guard.native import Integers, Record, Records, entry, native
 from duc_guard.guard.phrases import WORDS_KEY, read_phrase
 from duc_guard.guard.quotes import remember_prompt
-from duc_guard.guard.tables import follow_table
+from duc_guard.guard.templates import follow_template
 from duc_guard.guard.vocabulary import Vocabulary
 
 ECHO_WINDOW, ECHO_COUNT = 64, 48  # A mutating loop: nearly every token is one of a few words.
@@ -83,10 +83,14 @@ def judge(table: Records, history: Record, index: int, token: int, verdict: Reco
     drought = follow_drought(table, history, index, phrase)
     history.echoes[here] = echo = phrase.echo and not drought.prompted
     mutating = echo and total(history.echoes, index, ECHO_WINDOW) >= ECHO_COUNT
-    rows = follow_table(table, history, index)
-    stuck = drought.stuck or rows.stuck
-    if rows.period and rows.length > drought.length:
-        drought = rows
+    template = follow_template(table, history, index, phrase.wordy)
+    stuck = drought.stuck or template.stuck
+    # Once a template has been a loop, a new number is no way out.
+    if (
+        tokens_since(history.since_template, index, template.stuck) < memory
+        and template.length > drought.length
+    ):
+        drought = template
     # A sentence or a long line can turn anywhere, but a short item or a counter would be misspelt.
     can_turn = phrase.at_pause or not (phrase.short_items or phrase.undecided)
     alert = tokens_since(history.since_stuck, index, (stuck and can_turn) or mutating) < memory

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from duc_guard.guard.native import Record, Records, native
+from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.vocabulary import KIND_COUNT
 
 REACH = 2112  # How far back the gate reads: the longest period, and a little more.
 RING = 4096
 MOST_DRAFTS = RING - REACH  # More would overwrite what is within reach.
 QUOTE_BUCKETS, WORD_BUCKETS = 1024, 8192
-NO_KEY = -1
+NO_KEY, KEY_BASE, KEY_MODULUS = -1, 48271, 2**31 - 1
 _NO = np.int8(False)  # numba has no rings of booleans.
 
 _RINGS: dict[str, np.integer] = {  # Each with its value before the reply's start.
@@ -34,8 +34,9 @@ _RINGS: dict[str, np.integer] = {  # Each with its value before the reply's star
     "item_ends": _NO,
     "items": np.int32(NO_KEY),
     "item_periods": np.int16(REACH),
-    "row_keys": np.int32(NO_KEY),
-    "row_droughts": np.int16(0),
+    "template_keys": np.int32(NO_KEY),
+    "template_droughts": np.int16(0),
+    "since_template": np.int16(REACH),
     "echoes": _NO,
     "since_stuck": np.int16(REACH),
     "since_hit": np.int16(REACH),
@@ -44,7 +45,7 @@ _RINGS: dict[str, np.integer] = {  # Each with its value before the reply's star
 HISTORY = np.dtype(
     [(name, value.dtype, RING) for name, value in _RINGS.items()]
     + [("quote_keys", np.int32, QUOTE_BUCKETS), ("quote_copies", np.int32, QUOTE_BUCKETS)]
-    + [("prompt_words", np.int8, WORD_BUCKETS), ("listed_items", np.int64)]
+    + [("prompt_words", np.int8, WORD_BUCKETS), ("allowed_items", np.int64), ("allowed_count", np.int64)]
     + [("kinds", np.int64, KIND_COUNT), ("kinds_index", np.int64)],
     align=True,
 )
@@ -64,6 +65,25 @@ def at(index: int) -> int:
 def token_at(table: Records, history: Record, index: int) -> int:
     """Always a row of `table`, since compiled code checks no bounds."""
     return max(0, min(int(history.tokens[at(index)]), len(table) - 1))
+
+
+@native
+def kinds_at(table: Records, history: Record, index: int) -> int:
+    return int(table[token_at(table, history, index)]["kinds"])
+
+
+@native
+def recent_tokens(table: Records, history: Record, index: int, length: int) -> Integers:
+    """Newest first."""
+    recent = np.zeros(length, np.int64)
+    for age in range(length):
+        recent[age] = token_at(table, history, index - age)
+    return recent
+
+
+@native
+def extend_key(key: int, part: int) -> int:
+    return (key * KEY_BASE + part) % KEY_MODULUS
 
 
 @native

@@ -21,7 +21,7 @@ from duc_guard.guard.context import (
     short_items,
 )
 from duc_guard.guard.flags import CONTEXT, Flags, before, count, holds, latest, now, some
-from duc_guard.guard.history import at, token_at
+from duc_guard.guard.history import KEY_BASE, KEY_MODULUS, at, recent_tokens
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.vocabulary import Kinds
 
@@ -38,7 +38,6 @@ RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
 NUMBERS_ALLOWANCE = 384  # arrays and matrices of anything but words
 LABELS_ALLOWANCE = 768  # numbers with a label each, and draws from the prompt's labels
 
-KEY_BASE, KEY_MODULUS = 48271, 2**31 - 1
 _MULTIPLIERS = np.array([pow(KEY_BASE, 7 * age + 3, KEY_MODULUS) for age in range(CONTEXT)])
 
 
@@ -58,15 +57,6 @@ class Phrase(NamedTuple):
     short_items: bool
     at_pause: bool
     echo: bool  # A word that the context already holds three times, with no numbers to vary it.
-
-
-@native
-def recent_tokens(table: Records, history: Record, index: int, length: int) -> Integers:
-    """Newest first."""
-    recent = np.zeros(length, np.int64)
-    for age in range(length):
-        recent[age] = token_at(table, history, index - age)
-    return recent
 
 
 @native

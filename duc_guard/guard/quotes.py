@@ -1,15 +1,16 @@
-"""Remembers what a prompt repeats, which a reply may copy, and the items and words that it offers."""
+"""Remembers what a prompt repeats, which a reply may copy, and its items, words and numbers."""
 
 import numpy as np
 
-from duc_guard.guard.history import QUOTE_BUCKETS, WORD_BUCKETS
+from duc_guard.guard.history import QUOTE_BUCKETS
 from duc_guard.guard.native import Integers, Record, Records, entry, native
 from duc_guard.guard.phrases import WORDS_KEY, shape_key
-from duc_guard.guard.vocabulary import BITS
+from duc_guard.guard.spans import SINGLE_LETTERS, read_numbers, word_buckets
+from duc_guard.guard.vocabulary import BITS, NUMBER_MODULUS
 
 MIN_COPIES = 3  # The gate allows two copies of anything.
 COUNTER_END = 6  # The most tokens from the start of a line to the end of its counter, as in `Review 12:`.
-_SINGLE_LETTERS = 0  # Their bucket. Any prompt may be answered with them, as in a quiz's key.
+QUOTE_SLACK = 2  # A prompt's copies are undercounted, and an answer to one of its items may take two lines.
 
 
 def remember_prompt(table: Records, histories: Records, slot: int, prompt: Integers) -> None:
@@ -27,25 +28,15 @@ def prompt_copies(history: Record, key: int) -> int:
 
 @native
 def in_prompts_words(table: Records, history: Record, tokens: Integers) -> bool:
-    """Whether `tokens` have words, and the prompt holds each. A long prompt may seem to hold more."""
-    buckets = _word_buckets(table, tokens)
+    """Whether `tokens` have words, and the prompt holds each. A long prompt may seem to hold more.
+
+    Any prompt may be answered with single letters, as in a quiz's key.
+    """
+    buckets = word_buckets(table, tokens)
     for bucket in buckets:
-        if bucket != _SINGLE_LETTERS and not history.prompt_words[bucket]:
+        if bucket != SINGLE_LETTERS and not history.prompt_words[bucket]:
             return False
     return len(buckets) > 0
-
-
-@native
-def _word_buckets(table: Records, tokens: Integers) -> Integers:
-    buckets, count, letters = np.zeros(len(tokens), np.int64), 0, 0
-    for place in range(len(tokens)):
-        token: Record = table[tokens[place]]
-        letters += token.letters
-        if letters and (place + 1 == len(tokens) or not table[tokens[place + 1]]["kinds"] & BITS.glued):
-            alone = token.kinds & BITS.initial and letters == token.letters
-            buckets[count] = _SINGLE_LETTERS if alone else letters % WORD_BUCKETS
-            count, letters = count + 1, 0
-    return buckets[:count]
 
 
 @entry
@@ -59,8 +50,9 @@ def _shape_keys(table: Records, newest_first: Integers) -> Integers:
 @entry
 def _remember(table: Records, histories: Records, slot: int, prompt: Integers, sorted_keys: Integers) -> None:
     history: Record = histories[slot]
-    history.listed_items = _list_items(table, prompt)
-    for bucket in _word_buckets(table, prompt):
+    history.allowed_items = QUOTE_SLACK * _list_items(table, prompt)
+    history.allowed_count = max(history.allowed_items, QUOTE_SLACK * _highest_goal(table, prompt))
+    for bucket in word_buckets(table, prompt):
         history.prompt_words[bucket] = True
     copies = 0
     for place in range(len(sorted_keys)):
@@ -84,3 +76,15 @@ def _list_items(table: Records, prompt: Integers) -> int:
             items += 1
         since_newline, previous = 0 if previous & BITS.newline else since_newline + 1, kinds
     return items
+
+
+@native
+def _highest_goal(table: Records, prompt: Integers) -> int:
+    """The highest number that may say how far to count. Years and serial numbers do not, unless round."""
+    numbers, highest, value = read_numbers(table, prompt), 0, 0
+    for place, written in enumerate(numbers.values):
+        is_thousands = written == 0 and numbers.digits[place] == 3  # as in `5,000`
+        value = 1000 * value % NUMBER_MODULUS if is_thousands else written
+        if value < 1000 or value % 100 == 0:
+            highest = max(highest, value)
+    return highest

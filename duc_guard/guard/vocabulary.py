@@ -16,6 +16,8 @@ from duc_guard.guard.native import Records
 
 SPELLINGS = 4  # With and without a leading space, capitalised or not.
 STEMS = 3
+NUMBER_DIGITS = 9  # A longer number is known by its end.
+NUMBER_MODULUS = 10**NUMBER_DIGITS
 REASONING_MARKERS = (("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>"))
 
 
@@ -97,6 +99,7 @@ TOKEN = np.dtype(
         ("shape", np.int32),  # The same for a word's spellings, for all numbers, and for any indentation.
         ("spellings", np.int32, SPELLINGS + STEMS),  # Of the same word, then its beginnings.
         ("letters", np.int32),  # A hash that adds up over a word's tokens, however the word is split.
+        ("value", np.int32),  # Of a number.
         ("digits", np.int16),
         ("opens_reasoning", np.bool_),
         ("closes_reasoning", np.bool_),
@@ -151,6 +154,9 @@ class Vocabulary:
         table["kinds"], table["shape"], table["spellings"] = np.dot(kinds, BITS), shapes, spellings
         table["letters"][:-1] = [sum(map(_letter_hash, text.lower())) for text in texts]
         table["digits"][:-1] = [sum(map(str.isdecimal, text)) for text in texts]
+        table["value"][:-1] = [
+            int(text.strip()) % NUMBER_MODULUS if text.strip().isdecimal() else 0 for text in texts
+        ]
         for start, end in markers[:1]:
             table["opens_reasoning"][start] = table["closes_reasoning"][end] = True
         return cls(table, next(iter(markers), None))

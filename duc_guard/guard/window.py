@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duc_guard.guard.fields import field_names
+from duc_guard.guard.history import recent_tokens
 from duc_guard.guard.native import Integers, Record, Records, native
-from duc_guard.guard.phrases import recent_tokens
 
 WINDOW = 256
 LONGEST_MATCH = 6

@@ -1,0 +1,33 @@
+"""Follows the drought that shows once numbers are ignored: the stretch since any wording was new.
+
+Data and arithmetic are such droughts too, so a reply is stuck only if its numbers say nothing either.
+"""
+
+from duc_guard.guard.droughts import Drought
+from duc_guard.guard.history import REACH, age_of, at, extend_key, kinds_at, token_at, tokens_since
+from duc_guard.guard.native import Record, Records, native
+from duc_guard.guard.progressions import COUNTING_ALLOWANCE, counts_without_end
+from duc_guard.guard.tables import SHORT_CYCLE_ALLOWANCE, repeats_rows
+from duc_guard.guard.vocabulary import BITS
+
+_CUTS = BITS.newline | BITS.stop | BITS.record
+
+
+@native
+def follow_template(table: Records, history: Record, index: int, wordy: bool) -> Drought:
+    kinds, starts = kinds_at(table, history, index), kinds_at(table, history, index - 1) & _CUTS != 0
+    key = 0 if starts else int(history.template_keys[at(index - 1)])
+    if not kinds & (BITS.number | BITS.space):
+        key = extend_key(key, token_at(table, history, index))
+    history.template_keys[at(index)] = key
+
+    # What began in a new way stays new, which spares most tokens the search.
+    is_new = not starts and history.template_droughts[at(index - 1)] == 0
+    distance = REACH if is_new else age_of(history.template_keys, index - 1, key, REACH - 1) + 1
+    length = tokens_since(history.template_droughts, index, distance == REACH)
+
+    stuck = length >= SHORT_CYCLE_ALLOWANCE and kinds & BITS.newline != 0
+    stuck = stuck and repeats_rows(table, history, index, length)
+    if not stuck and length >= COUNTING_ALLOWANCE and kinds & _CUTS and wordy:
+        stuck = counts_without_end(table, history, index)
+    return Drought(length, distance % REACH, False, stuck)
