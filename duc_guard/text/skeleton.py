@@ -8,7 +8,7 @@ from duc_guard.text.characters import COMMA, SPACE, STOP, decode, fold
 
 LAST_DIGIT = ord("9")
 
-# At the start of a line: "3.", "(c)", "iv.", "三、", "Step 3:", "Day 3 -", "Q3.", "| 3 |" or one cut off.
+# At a line's start: "3.", "(c)", "iv.", "三、", "Step 3:", "Day 3 -", "Q3.", "| 3 |", "3," or one cut off.
 _LINE_COUNTER = re.compile(
     r"""\n[ \t>*#(（\[-]{0,12}+(
         (?:\d{1,6}(?:\.\d{1,3}){0,3}|[A-Za-z]|[ivx]{2,7}|[IVX]{2,7}|[一二三四五六七八九十]{1,3})\*{0,2}
@@ -17,6 +17,8 @@ _LINE_COUNTER = re.compile(
             \d{1,4}\*{0,2}(?:[:)]|\ [-–—](?=\ [A-Z]))
         | [A-Z]\d{1,3}\.(?=\ )
         | \|\ *\d{1,3}\ *\|
+        | \d{1,3}[,;\t]  # Before two cells of words, since one is a label.
+            (?="?(?:[^\W\d][^\n,;\t]{0,200}+(?:[,;\t]"?[^\W\d]|[,;\t]?"?\Z)|\Z))
         | \d{1,6}\Z
     )""",
     re.VERBOSE,
