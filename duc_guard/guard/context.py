@@ -60,8 +60,8 @@ def _in_numerals(own: Kinds[Flags]) -> Flags:
 
 
 @native
-def read_context(own: Kinds[Flags], counted_line: bool) -> Context:
-    """`counted_line` is whether the line has had a counter, so that more may follow on it."""
+def read_context(own: Kinds[Flags], inline_list: bool) -> Context:
+    """`inline_list` is whether this line, unlike the last, has had a counter: more may follow on it."""
     letter, number, newline = own.letter, own.number, own.newline
     wordy = latest(own.word | (letter & ~before(letter | number))) < WORD_NEARBY
     indented = own.space & ~newline & (before(newline) | (before(own.space) & earlier(own.space)))
@@ -69,7 +69,7 @@ def read_context(own: Kinds[Flags], counted_line: bool) -> Context:
     # A number that ends a sentence and its line is a result, and no counter.
     line_has_words = latest(letter) <= latest(before(newline))
     result = newline & (own.stop | before(own.stop)) if line_has_words else 0
-    markers, first_on_line = _markers(own, counted_line)
+    markers, first_on_line = _markers(own, inline_list)
     after_marker = before(markers) & earlier(number | own.initial)
     gap = after_marker & own.space & ~newline
     starts_word = letter & ~own.glued
@@ -97,7 +97,7 @@ def read_context(own: Kinds[Flags], counted_line: bool) -> Context:
 
 
 @native
-def _markers(own: Kinds[Flags], counted_line: bool) -> tuple[Flags, Flags]:
+def _markers(own: Kinds[Flags], inline_list: bool) -> tuple[Flags, Flags]:
     """The tokens that can end a counter, and those that follow a number with which a line begins.
 
     A bracket ends one in `[12]`, but not in `x[12]` or `[09:30]`. A dash does only at the start of a line,
@@ -114,7 +114,7 @@ def _markers(own: Kinds[Flags], counted_line: bool) -> tuple[Flags, Flags]:
     headed = _past_digits(before(heading | (own.space & before(heading))), own.number)
     named = _past_digits(before(name) & own.number & ~own.spaced, own.number)
     ends = own.marker & (~own.bracket | in_brackets) & ~named & (~own.spaced | first_on_line | headed)
-    if not counted_line:
+    if not inline_list:
         text, space = (own.letter | own.code) & ~own.newline, own.space & ~own.newline
         in_sentence = _past_digits(before(text | (space & before(text))) & own.number, own.number)
         ends &= ~(own.stop & in_sentence & ~headed)

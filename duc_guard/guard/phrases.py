@@ -31,13 +31,14 @@ ECHO_COPIES = 4
 
 # Tokens of drought that the gate allows, by what the text is. Outside prose, the tokens cannot tell a
 # loop from wanted repetition, so the allowances are generous.
-WORDS_ALLOWANCE = 24  # prose, lists and blank lines
-CODE_ALLOWANCE = 56  # code, JSON, tables and other indented text
+WORDS_ALLOWANCE = 20  # prose, lists and blank lines
+CODE_ALLOWANCE = 48  # code, JSON, tables and other indented text
 EMPTY_ITEMS_ALLOWANCE = 96  # bare counters
 RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
 NUMBERS_ALLOWANCE = 384  # arrays and matrices of anything but words
 LABELS_ALLOWANCE = 768  # numbers with a label each, and draws from the prompt's labels
 
+_THIS_LINE, _LAST_LINE = 1, 2
 _MULTIPLIERS = np.array([pow(KEY_BASE, 7 * age + 3, KEY_MODULUS) for age in range(CONTEXT)])
 
 
@@ -63,10 +64,9 @@ class Phrase(NamedTuple):
 def read_phrase(table: Records, history: Record, index: int) -> Phrase:
     recent = recent_tokens(table, history, index, CONTEXT + 2)
     own = kinds_of(table, history, index, recent)
-    counted_line = history.counted_lines[at(index - 1)] != 0
-    context = read_context(own, counted_line)
-    ends_counter = now(context.marker & before(own.number))
-    history.counted_lines[at(index)] = (counted_line or ends_counter) and not now(own.newline)
+    counted = int(history.counted_lines[at(index - 1)])
+    context = read_context(own, counted == _THIS_LINE)
+    history.counted_lines[at(index)] = _counted_lines(counted, own, context)
     starts = cuts(own, context)
     length = min(latest(starts) + 1, WORDS_KEY if context.wordy or context.symbols else CONTEXT)
     return Phrase(
@@ -87,6 +87,13 @@ def read_phrase(table: Records, history: Record, index: int) -> Phrase:
         at_pause=at_pause(own, context),
         echo=now(context.starts_word) and not some(own.number) and _copies(table, recent) >= ECHO_COPIES,
     )
+
+
+@native
+def _counted_lines(counted: int, own: Kinds[Flags], context: Context) -> int:
+    """Which of this line and the last have had a counter. Blank lines are skipped."""
+    counted |= _THIS_LINE * now(context.marker & before(own.number))
+    return _LAST_LINE * (counted & _THIS_LINE) if now(own.newline & ~before(own.newline)) else counted
 
 
 @native

@@ -136,6 +136,12 @@ WANTED = {
     )[:-25],
     "like sentences": "We looked for the key in the long grass, and for the key in the long grass. " * 2,
     "results in words": "".join(f"The count is {number}.\n" for number in range(60)),
+    "results within steps": numbered(
+        f"Divide 391 by {number}. If nothing is left over, it is no prime." for number in range(20, 40)
+    ),
+    "results within spaced steps": numbered(
+        (f"Try x = {number}. That is too small, so we go on." for number in range(20, 40)), "Step {}: {}\n\n"
+    ),
     "results on one line": "".join(f"Add 1 to get {number}. " for number in range(60)),
     "equations on one line": "".join(f"Then we try x = {number}. " for number in range(60)),
     "years": " ".join(f"The cup was won again in {year}." for year in range(1950, 1990)),
