@@ -5,7 +5,7 @@ import numpy as np
 from duc_guard.guard.history import age_of, at, total
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.quotes import in_prompts_words
-from duc_guard.guard.spans import span
+from duc_guard.guard.spans import span, word_buckets
 
 WINDOW = 256
 LABEL_TOKENS = 10  # With what ends it, but not its counter.
@@ -49,4 +49,4 @@ def _latest_draws(table: Records, history: Record, index: int) -> Integers:
 def _is_label(table: Records, history: Record, start: int, end: int) -> bool:
     tokens = span(table, history, end, end + 1 - start)
     is_short = total(history.spoken, end, len(tokens)) <= LABEL_TOKENS
-    return is_short and in_prompts_words(table, history, tokens)
+    return is_short and in_prompts_words(history, word_buckets(table, tokens))

@@ -10,7 +10,8 @@ from duc_guard.guard.draws import is_drawing
 from duc_guard.guard.history import NO_KEY, REACH, age_of, at, tokens_since, total
 from duc_guard.guard.native import Record, Records, native
 from duc_guard.guard.phrases import LABELS_ALLOWANCE, Phrase
-from duc_guard.guard.quotes import QUOTE_SLACK, prompt_copies
+from duc_guard.guard.quotes import QUOTE_SLACK, in_prompts_words, prompt_copies
+from duc_guard.guard.spans import span, word_buckets
 
 COPIES_WINDOW = 128  # Holds the second and third copy of a short loop.
 # A shorter drought must be whole copies or whole items. Good prose, above all, reuses its phrases.
@@ -35,7 +36,7 @@ def follow_drought(table: Records, history: Record, index: int, phrase: Phrase) 
 
     distance = age_of(history.keys, index - 1, phrase.key, REACH - 1) + 1
     length = tokens_since(history.droughts, index, spoken and distance == REACH)
-    prompted = _is_prompted(history, index, phrase, distance, length)
+    prompted = _is_prompted(table, history, index, phrase, distance, length)
     # All lists of numbers have one shape, so they do not show that the line around them is quoted.
     history.quoted[here] = quoted = prompted and not phrase.figures
     quotation = prompted and total(history.quoted, index, QUOTE_WINDOW) >= QUOTE_WINDOW // 2
@@ -58,12 +59,19 @@ def follow_drought(table: Records, history: Record, index: int, phrase: Phrase) 
 
 
 @native
-def _is_prompted(history: Record, index: int, phrase: Phrase, distance: int, length: int) -> bool:
-    """Whether the token copies what the prompt repeats, or may label an item that it lists."""
+def _is_prompted(
+    table: Records, history: Record, index: int, phrase: Phrase, distance: int, length: int
+) -> bool:
+    """Whether the token copies what the prompt repeats or wants repeated, or may label one of its items."""
     if length >= REACH:
         return False
     if length < QUOTE_SLACK * distance * prompt_copies(history, phrase.shape_key):
         return True
+    period = distance % REACH or QUOTE_WINDOW  # A counter has no last copy.
+    if 0 < length < QUOTE_SLACK * period * history.asked_copies:
+        words = word_buckets(table, span(table, history, index, min(length + distance, QUOTE_WINDOW)))
+        if in_prompts_words(history, words[1:-1]):  # Those at the ends may be cut.
+            return True
     if not (phrase.short_items and history.allowed_items):
         return False
     items = total(history.item_ends, index, int(history.since_reasoning[at(index)]))

@@ -45,7 +45,12 @@ _RINGS: dict[str, np.integer] = {  # Each with its value before the reply's star
 HISTORY = np.dtype(
     [(name, value.dtype, RING) for name, value in _RINGS.items()]
     + [("quote_keys", np.int32, QUOTE_BUCKETS), ("quote_copies", np.int32, QUOTE_BUCKETS)]
-    + [("prompt_words", np.int8, WORD_BUCKETS), ("allowed_items", np.int64), ("allowed_count", np.int64)]
+    + [
+        ("prompt_words", np.int8, WORD_BUCKETS),
+        ("allowed_items", np.int64),
+        ("allowed_count", np.int64),
+        ("asked_copies", np.int64),
+    ]
     + [("kinds", np.int64, KIND_COUNT), ("kinds_index", np.int64)],
     align=True,
 )

@@ -10,6 +10,7 @@ from duc_guard.guard.vocabulary import BITS, NUMBER_MODULUS
 
 MIN_COPIES = 3  # The gate allows two copies of anything.
 COUNTER_END = 6  # The most tokens from the start of a line to the end of its counter, as in `Review 12:`.
+NUMBER_TOKENS = 5  # As in `100 more` or `twenty-five`.
 QUOTE_SLACK = 2  # A prompt's copies are undercounted, and an answer to one of its items may take two lines.
 
 
@@ -27,12 +28,11 @@ def prompt_copies(history: Record, key: int) -> int:
 
 
 @native
-def in_prompts_words(table: Records, history: Record, tokens: Integers) -> bool:
-    """Whether `tokens` have words, and the prompt holds each. A long prompt may seem to hold more.
+def in_prompts_words(history: Record, buckets: Integers) -> bool:
+    """Whether there are words, and the prompt holds each. A long prompt may seem to hold more.
 
     Any prompt may be answered with single letters, as in a quiz's key.
     """
-    buckets = word_buckets(table, tokens)
     for bucket in buckets:
         if bucket != SINGLE_LETTERS and not history.prompt_words[bucket]:
             return False
@@ -52,6 +52,7 @@ def _remember(table: Records, histories: Records, slot: int, prompt: Integers, s
     history: Record = histories[slot]
     history.allowed_items = QUOTE_SLACK * _list_items(table, prompt)
     history.allowed_count = max(history.allowed_items, QUOTE_SLACK * _highest_goal(table, prompt))
+    history.asked_copies = _asked_copies(table, prompt)
     for bucket in word_buckets(table, prompt):
         history.prompt_words[bucket] = True
     copies = 0
@@ -76,6 +77,19 @@ def _list_items(table: Records, prompt: Integers) -> int:
             items += 1
         since_newline, previous = 0 if previous & BITS.newline else since_newline + 1, kinds
     return items
+
+
+@native
+def _asked_copies(table: Records, prompt: Integers) -> int:
+    """The highest number in a phrase such as `20 times` or `twenty times`."""
+    most = 0
+    for place, token in enumerate(prompt):
+        if table[token]["means_times"]:
+            before, spelt = prompt[max(place - NUMBER_TOKENS, 0) : place], 0
+            for word in before:
+                spelt += 0 if table[word]["digits"] else table[word]["value"]
+            most = max(most, spelt, _highest_goal(table, before))
+    return most
 
 
 @native

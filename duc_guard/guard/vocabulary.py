@@ -78,6 +78,11 @@ _PATTERNS = Kinds(
     name=regex.compile(r" ?[a-z]+$|.*_$"),
     punctuation=regex.compile(r"(?s).*[][(){}<>\"'`,;!?@$%&]"),
 )
+_TIMES = regex.compile(r"(?i) ?(times|copies|fois|veces|vezes|volte|mal|keer|раза?|次|遍|回|번)$")
+_UP_TO_TWENTY = """zero one two three four five six seven eight nine ten
+    eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety hundred"
+_NUMBER_WORDS = dict(zip(f"{_UP_TO_TWENTY} {_TENS}".split(), [*range(20), *range(20, 101, 10)], strict=True))
 _INDENTATION = regex.compile(r"\s*[ \t]{2}$|\s*\t$")
 
 
@@ -99,8 +104,9 @@ TOKEN = np.dtype(
         ("shape", np.int32),  # The same for a word's spellings, for all numbers, and for any indentation.
         ("spellings", np.int32, SPELLINGS + STEMS),  # Of the same word, then its beginnings.
         ("letters", np.int32),  # A hash that adds up over a word's tokens, however the word is split.
-        ("value", np.int32),  # Of a number.
+        ("value", np.int32),  # Of a number, in digits or in English.
         ("digits", np.int16),
+        ("means_times", np.bool_),  # As in `20 times`.
         ("opens_reasoning", np.bool_),
         ("closes_reasoning", np.bool_),
     ],
@@ -154,12 +160,15 @@ class Vocabulary:
         table["kinds"], table["shape"], table["spellings"] = np.dot(kinds, BITS), shapes, spellings
         table["letters"][:-1] = [sum(map(_letter_hash, text.lower())) for text in texts]
         table["digits"][:-1] = [sum(map(str.isdecimal, text)) for text in texts]
-        table["value"][:-1] = [
-            int(text.strip()) % NUMBER_MODULUS if text.strip().isdecimal() else 0 for text in texts
-        ]
+        table["value"][:-1] = [_value(text.strip()) for text in texts]
+        table["means_times"][:-1] = [bool(_TIMES.match(text)) for text in texts]
         for start, end in markers[:1]:
             table["opens_reasoning"][start] = table["closes_reasoning"][end] = True
         return cls(table, next(iter(markers), None))
+
+
+def _value(text: str) -> int:
+    return int(text) % NUMBER_MODULUS if text.isdecimal() else _NUMBER_WORDS.get(text.lower(), 0)
 
 
 def _family(text: str) -> str | None:

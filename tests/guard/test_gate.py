@@ -244,6 +244,23 @@ def test_a_prompt_may_be_copied_but_not_overrun(language, passage):
     assert first_open(language.vocabulary, prompt, language.encode(passage * 3)) is not None
 
 
+@pytest.mark.parametrize(("asked", "copies"), [("4", 4), ("ten", 10), ("twenty-five", 25), ("100", 100)])
+@pytest.mark.parametrize("style", ["{1} ", "{1}\n", "{1}, ", "{}. {}\n", "- {1}\n\n"])
+@pytest.mark.parametrize(
+    "line", ["hello", "Abracadabra", "I will not feed the ferry's goats after midnight."]
+)
+def test_a_prompts_words_may_be_written_as_many_times_as_it_asks(language, line, style, asked, copies):
+    prompt = language.encode(f'Write "{line}" {asked} times.')
+    reply, overrun = (language.encode("Sure:\n" + numbered([line] * n, style)) for n in (copies, 500))
+    assert first_open(language.vocabulary, prompt, reply) is None
+    assert first_open(language.vocabulary, prompt, overrun) is not None
+
+
+def test_a_request_for_copies_does_not_hide_a_loop_of_other_words(language):
+    prompt, reply = language.encode("Write hello 20 times."), language.encode(LOOPS["reasoning cycle"])
+    assert first_open(language.vocabulary, prompt, reply) == first_open(language.vocabulary, [], reply) > 0
+
+
 def test_lists_of_numbers_in_the_prompt_do_not_hide_a_loop_that_holds_another(language):
     prompt = language.encode("Sort these: [4, 9, 2, 7, 5, 3, 8], then [6, 1, 5, 9, 2, 8, 4, 7, 3].\n")
     line = language.encode(">>> sort_values([1, 2, 3, 4, 5, 6, 7, 8])\n")

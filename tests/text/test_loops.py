@@ -154,6 +154,7 @@ def test_span_starts_at_the_first_copy():
         numbered(["Sweet potato"] * 14, " "),
         numbered(shuffled(VEGETABLES, 8)),
         numbered([""] * 30),
+        LOOPS["csv"][0],
         "rows rows row rowsA " * 3 + "rowz rows rowss row rows rowsB rows rows row rows",
     ],
 )
