@@ -21,6 +21,7 @@ RELAPSE_IN_PROSE, RELAPSE = 7, 20  # The drought that reopens it.
 STRAIN_PER_LEVEL = 6
 MAX_LEVEL = 4.0
 END_AT_BOUNDARY, END_ANYWHERE = 24, 56  # Strain at which the reply is ended.
+BOUT_AT_BOUNDARY, BOUT_ANYWHERE = 1024, 1536  # So is one that goes from loop to loop for so many tokens.
 
 VERDICT = np.dtype(
     [
@@ -103,8 +104,21 @@ def judge(table: Records, history: Record, index: int, token: int, verdict: Reco
     verdict.level = min(1 + (strain - 1) / STRAIN_PER_LEVEL, MAX_LEVEL) if is_open else 0.0
     verdict.period, verdict.looping = drought.period, looping
     verdict.on_a_copy = phrase.wordy and strain > 0 and since_hit <= phrase.trailing_separators
-    verdict.ending = is_open and strain >= (END_AT_BOUNDARY if phrase.at_boundary else END_ANYWHERE)
+    longest_bout = BOUT_AT_BOUNDARY if phrase.at_boundary else BOUT_ANYWHERE
+    verdict.ending = is_open and (
+        strain >= (END_AT_BOUNDARY if phrase.at_boundary else END_ANYWHERE)
+        or (not verdict.on_a_copy and _bout(history, index) >= longest_bout)
+    )
     verdict.reasoning, verdict.wordy = history.reasoning[here], phrase.wordy
+
+
+@native
+def _bout(history: Record, index: int) -> int:
+    """For how many tokens each loop or relapse has come within memory of the last."""
+    length, limit = 0, min(int(history.since_reasoning[at(index)]), BOUT_ANYWHERE)
+    while length < limit and history.since_hit[at(index - length)] < MEMORY:
+        length += history.since_hit[at(index - length)] + 1
+    return min(length, limit)
 
 
 def replay(vocabulary: Vocabulary, prompt: Sequence[int], reply: Sequence[int]) -> Verdicts:

@@ -2,7 +2,7 @@ import base64
 import json
 import random
 import string
-from itertools import permutations
+from itertools import chain, islice, permutations
 
 import pytest
 import torch
@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from duc_guard.guard.controller import Controller
-from duc_guard.guard.gate import MAX_HOLD, first_open, opening, replay
+from duc_guard.guard.gate import MAX_HOLD, MAX_LEVEL, first_open, opening, replay
 from duc_guard.guard.history import RING
 from duc_guard.guard.manifest import Mix
 
@@ -441,6 +441,24 @@ def test_strength_rises_until_the_reply_is_ended(language):
     assert verdict.level.tolist() == sorted(verdict.level)
     assert verdict.level[-1] > 2
     assert verdict.ending[-1]
+
+
+@pytest.mark.parametrize("relapses", [True, False])
+def test_a_reply_that_goes_from_loop_to_loop_is_ended_on_a_new_sentence(base, relapses):
+    kinds, stop = base.vocabulary.kinds, base.token(".")
+    words = iter((kinds.word & kinds.spaced & ~kinds.code).nonzero()[2000::7, 0].tolist())
+    reply = []
+    for _ in range(6):
+        new = [[*islice(words, 14), stop] for _ in range(24)]
+        reply += chain(new[0] * 2, *new[:12], new[1] * relapses, *new[12:])
+    verdict = replay(base.vocabulary, [], reply)
+    assert 0 < verdict.level.max() < MAX_LEVEL
+    assert verdict.ending.any() == relapses
+    if relapses:
+        end = verdict.ending.argmax()
+        assert 1024 <= end - opening(verdict) < 1536
+        assert reply[end] == stop
+        assert not verdict.looping[end]
 
 
 def test_closes_after_an_escape_and_reopens_sooner(language):
