@@ -31,8 +31,8 @@ ECHO_COPIES = 4
 
 # Tokens of drought that the gate allows, by what the text is. Outside prose, the tokens cannot tell a
 # loop from wanted repetition, so the allowances are generous.
-WORDS_ALLOWANCE = 20  # prose, lists and blank lines
-CODE_ALLOWANCE = 48  # code, JSON, tables and other indented text
+WORDS_ALLOWANCE = 24  # prose, lists and blank lines
+CODE_ALLOWANCE = 56  # code, JSON, tables and other indented text
 EMPTY_ITEMS_ALLOWANCE = 96  # bare counters
 RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
 NUMBERS_ALLOWANCE = 384  # arrays and matrices of anything but words

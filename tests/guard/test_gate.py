@@ -142,6 +142,8 @@ WANTED = {
     "results within spaced steps": numbered(
         (f"Try x = {number}. That is too small, so we go on." for number in range(20, 40)), "Step {}: {}\n\n"
     ),
+    "sea shanty": "What shall we do with a drunken sailor?\n" * 3 + "Early in the morning!",
+    "short output": "This prints:\n" + "Hello, World!\n" * 5,
     "results on one line": "".join(f"Add 1 to get {number}. " for number in range(60)),
     "equations on one line": "".join(f"Then we try x = {number}. " for number in range(60)),
     "years": " ".join(f"The cup was won again in {year}." for year in range(1950, 1990)),
