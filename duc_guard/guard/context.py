@@ -7,11 +7,12 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from duc_guard.guard.flags import CONTEXT, Flags, before, count, earlier, holds, latest, newest, now, some
 from duc_guard.guard.native import Integers, Record, Records, native
-from duc_guard.guard.vocabulary import KIND_COUNT, Kinds
+from duc_guard.guard.vocabulary import BITS, KIND_COUNT, Kinds
 
 COUNTER_TOKENS = 12  # As in `1.2.1.15.`, with a token for each digit.
 LINE_START = 8  # A counter of three digits or more ends this close to the start of its line.
 COUNTER_DIGITS = 3
+DATE_WIDTH = 4
 WORD_NEARBY = 24
 LIST_COMMAS, LIST_LINES = 5, 3  # So many in a sentence, or in the context, make it a list.
 _NUMBER = Kinds._fields.index("number")
@@ -52,6 +53,18 @@ def kinds_of(table: Records, history: Record, index: int, recent: Integers) -> K
 
 
 @native
+def find_dates(table: Records, recent: Integers) -> Flags:
+    """The last tokens of numbers too long for a counter, such as `2016`, `2016-17`, `9:30` or `1.2.3`."""
+    dates = width = 0
+    for token in recent[::-1]:
+        known: Record = table[token]
+        width = 0 if known.kinds & (BITS.letter | BITS.space | BITS.spaced) else width
+        width += max(known.digits, min(width, 1))
+        dates = dates << 1 | (width >= DATE_WIDTH and known.digits > 0)
+    return dates
+
+
+@native
 def _in_numerals(own: Kinds[Flags]) -> Flags:
     """A first `I`, `V` or `X` stays a letter, which can count a list too."""
     first, glued = own.numeral & (own.spaced | ~before(own.letter)), own.numeral & ~own.spaced
@@ -60,7 +73,7 @@ def _in_numerals(own: Kinds[Flags]) -> Flags:
 
 
 @native
-def read_context(own: Kinds[Flags], inline_list: bool) -> Context:
+def read_context(own: Kinds[Flags], dates: Flags, inline_list: bool) -> Context:
     """`inline_list` is whether this line, unlike the last, has had a counter: more may follow on it."""
     letter, number, newline = own.letter, own.number, own.newline
     wordy = latest(own.word | (letter & ~before(letter | number))) < WORD_NEARBY
@@ -70,6 +83,7 @@ def read_context(own: Kinds[Flags], inline_list: bool) -> Context:
     line_has_words = latest(letter) <= latest(before(newline))
     result = newline & (own.stop | before(own.stop)) if line_has_words else 0
     markers, first_on_line = _markers(own, inline_list)
+    markers &= ~(before(dates) & (own.colon | own.spaced))  # as in `2016: Warriors`
     after_marker = before(markers) & earlier(number | own.initial)
     gap = after_marker & own.space & ~newline
     starts_word = letter & ~own.glued
@@ -199,6 +213,18 @@ def labels(own: Kinds[Flags], context: Context) -> Flags:
     """The first tokens of the short labels in lines such as `7: odd` or `May 3 - Monday`."""
     assigned = context.after_marker & before(own.colon | own.spaced)
     return assigned & own.letter & (own.newline << 1 | own.newline << 2)
+
+
+@native
+def is_bare_markup(own: Kinds[Flags]) -> bool:
+    """Whether there are elements with no text in them, such as the cells of a board."""
+    if not (some(own.opens_end_tag) and some(own.closes_tag)):
+        return False
+    after_tag = before_tag = 0  # The tokens outside tags, as seen from each side.
+    for _ in range(CONTEXT):
+        after_tag = before((own.closes_tag | after_tag) & ~own.opens_tag)
+        before_tag = ((own.opens_tag | before_tag) & ~own.closes_tag & newest(CONTEXT)) << 1
+    return not some(own.letter & (after_tag | before_tag))
 
 
 @native

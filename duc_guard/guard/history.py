@@ -23,6 +23,7 @@ _RINGS: dict[str, np.integer] = {  # Each with its value before the reply's star
     "reasoning": _NO,
     "since_reasoning": np.int16(REACH),
     "counted_lines": _NO,
+    "fenced": _NO,
     "keys": np.int32(NO_KEY),
     "droughts": np.int16(0),
     "third_copies": np.int16(0),

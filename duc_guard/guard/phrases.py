@@ -14,7 +14,9 @@ from duc_guard.guard.context import (
     between_sentences,
     cuts,
     ends_item,
+    find_dates,
     in_counter,
+    is_bare_markup,
     kinds_of,
     labels,
     read_context,
@@ -35,7 +37,7 @@ WORDS_ALLOWANCE = 24  # prose, lists and blank lines
 CODE_ALLOWANCE = 56  # code, JSON, tables and other indented text
 EMPTY_ITEMS_ALLOWANCE = 96  # bare counters
 RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
-NUMBERS_ALLOWANCE = 384  # arrays and matrices of anything but words
+NUMBERS_ALLOWANCE = 384  # arrays and matrices of anything but words, and tags with no text
 LABELS_ALLOWANCE = 768  # numbers with a label each, and draws from the prompt's labels
 
 _THIS_LINE, _LAST_LINE = 1, 2
@@ -65,8 +67,9 @@ def read_phrase(table: Records, history: Record, index: int) -> Phrase:
     recent = recent_tokens(table, history, index, CONTEXT + 2)
     own = kinds_of(table, history, index, recent)
     counted = int(history.counted_lines[at(index - 1)])
-    context = read_context(own, counted == _THIS_LINE)
+    context = read_context(own, find_dates(table, recent), counted == _THIS_LINE)
     history.counted_lines[at(index)] = _counted_lines(counted, own, context)
+    history.fenced[at(index)] = fenced = history.fenced[at(index - 1)] != now(own.fence)
     starts = cuts(own, context)
     length = min(latest(starts) + 1, WORDS_KEY if context.wordy or context.symbols else CONTEXT)
     return Phrase(
@@ -80,7 +83,7 @@ def read_phrase(table: Records, history: Record, index: int) -> Phrase:
         wordy=context.wordy,
         figures=WORDS_KEY <= latest(own.letter) < CONTEXT,
         prose=context.prose,
-        allowance=_allowance(own, context, recent),
+        allowance=max(_allowance(own, context, recent), CODE_ALLOWANCE * fenced),
         at_boundary=now(context.boundary),
         ends_item=ends_item(own, context),
         short_items=short_items(own, context),
@@ -127,6 +130,8 @@ def _copies(table: Records, recent: Integers) -> int:
 def _allowance(own: Kinds[Flags], context: Context, recent: Integers) -> int:
     if _labels_numbers(labels(own, context), before(own.colon), recent):
         return LABELS_ALLOWANCE
+    if is_bare_markup(own):
+        return NUMBERS_ALLOWANCE
     if context.prose or (not some(~own.space) and some(own.newline)):
         return WORDS_ALLOWANCE
     if context.symbols and count(own.listing) >= PUNCTUATED:

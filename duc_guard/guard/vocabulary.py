@@ -47,6 +47,9 @@ class Kinds[Value](NamedTuple):
     assigns: Value  # can follow a key
     record: Value  # can stand between two records
     opens_tag: Value
+    opens_end_tag: Value
+    closes_tag: Value
+    fence: Value  # begins or ends a block of code
     name: Value  # reads as a name in code if a number is glued to it
 
 
@@ -75,6 +78,9 @@ _PATTERNS = Kinds(
     assigns=regex.compile(r"[\"']?[:=][\"'{\[\s]*$"),
     record=regex.compile(r"(?s).*[}>]| ?-$"),
     opens_tag=regex.compile(r"(?s).*</?$"),
+    opens_end_tag=regex.compile(r"(?s).*</$"),
+    closes_tag=regex.compile(r"(?s).*>"),
+    fence=regex.compile(r"(?s).*```"),
     name=regex.compile(r" ?[a-z]+$|.*_$"),
     punctuation=regex.compile(r"(?s).*[][(){}<>\"'`,;!?@$%&]"),
 )

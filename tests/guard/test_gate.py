@@ -62,6 +62,11 @@ LOOPS = {
     "endless statuses": numbered(["closed"] * 200, "Port {}: {}\n"),
     "alphabet again": json.dumps([*string.ascii_lowercase] * 4),
     "one letter": numbered("B" * 20),
+    "endless cells": "<tr>" + "<td></td>" * 200,
+    "tool calls": '<tool_call>\n{"name": "search", "arguments": {"query": "rain"}}\n</tool_call>\n' * 5,
+    "unknown tokens": " <unk>" * 30,
+    "tagged item": "<ul>\n" + "  <li>Leek</li>\n" * 12,
+    "tagged lines": "<p>\n  Leek\n</p>\n" * 12,
     "endless array": json.dumps([None] * 300),
     "numbered speakers": "Speaker 1: Yes\nSpeaker 2: No\n" * 6,
     "steps": numbered(["Stir the pot"] * 10, "Step {}: {}\n"),
@@ -144,6 +149,14 @@ WANTED = {
     ),
     "sea shanty": "What shall we do with a drunken sailor?\n" * 3 + "Early in the morning!",
     "short output": "This prints:\n" + "Hello, World!\n" * 5,
+    "champions by year": "".join(f"{year}: Golden State Warriors\n" for year in range(2010, 2020)),
+    "champions by season": "".join(f"- 20{n}-{n + 1}: Golden State Warriors\n" for n in range(10, 20)),
+    "winners after a dash": "".join(f"{year} - Rafael Nadal of Spain\n" for year in range(2005, 2015)),
+    "timetable": "".join(f"{hour}:00: Free for meetings with the team\n" for hour in range(1, 20)),
+    "versions": "".join(f"Version 1.0.{patch}: Bug fixes and small changes\n" for patch in range(9)),
+    "board of tags": '<div class="board">\n' + '  <div class="cell"></div>\n' * 16,
+    "blank rows": ("<tr>\n" + "  <td></td>\n" * 4 + "</tr>\n") * 5,
+    "closing tags": "".join("  " * depth + "</div>\n" for depth in range(12, 0, -1)),
     "results on one line": "".join(f"Add 1 to get {number}. " for number in range(60)),
     "equations on one line": "".join(f"Then we try x = {number}. " for number in range(60)),
     "years": " ".join(f"The cup was won again in {year}." for year in range(1950, 1990)),
@@ -425,6 +438,13 @@ def test_items_that_the_prompt_counts_in_roman_numerals_may_get_labels(language)
     prompt = "".join(f"{numeral}. {word}\n" for numeral, word in zip(ROMAN, STORY.split(), strict=False))
     reply = language.encode("".join(f"{numeral}. Positive\n" for numeral in ROMAN))
     assert first_open(language.vocabulary, language.encode(prompt), reply) is None
+
+
+def test_a_block_of_code_has_its_allowance_whatever_it_holds(chat):
+    output = "Hello, World!\n" * 10
+    assert first_open(chat.vocabulary, [], chat.encode(f"This prints:\n```\n{output}```")) is None
+    assert first_open(chat.vocabulary, [], chat.encode(f"This prints:\n```\n{output * 2}")) is not None
+    assert first_open(chat.vocabulary, [], chat.encode(f"```\nrun\n```\n{output}")) is not None
 
 
 def test_reasoning_does_not_use_up_the_labels(chat):
