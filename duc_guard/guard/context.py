@@ -7,12 +7,11 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from duc_guard.guard.flags import CONTEXT, Flags, before, count, earlier, holds, latest, newest, now, some
 from duc_guard.guard.native import Integers, Record, Records, native
-from duc_guard.guard.vocabulary import BITS, KIND_COUNT, Kinds
+from duc_guard.guard.vocabulary import KIND_COUNT, Kinds
 
 COUNTER_TOKENS = 12  # As in `1.2.1.15.`, with a token for each digit.
 LINE_START = 8  # A counter of three digits or more ends this close to the start of its line.
 COUNTER_DIGITS = 3
-DATE_WIDTH = 4
 WORD_NEARBY = 24
 LIST_COMMAS, LIST_LINES = 5, 3  # So many in a sentence, or in the context, make it a list.
 _NUMBER = Kinds._fields.index("number")
@@ -53,18 +52,6 @@ def kinds_of(table: Records, history: Record, index: int, recent: Integers) -> K
 
 
 @native
-def find_dates(table: Records, recent: Integers) -> Flags:
-    """The last tokens of numbers too long for a counter, such as `2016`, `2016-17`, `9:30` or `1.2.3`."""
-    dates = width = 0
-    for token in recent[::-1]:
-        known: Record = table[token]
-        width = 0 if known.kinds & (BITS.letter | BITS.space | BITS.spaced) else width
-        width += max(known.digits, min(width, 1))
-        dates = dates << 1 | (width >= DATE_WIDTH and known.digits > 0)
-    return dates
-
-
-@native
 def _in_numerals(own: Kinds[Flags]) -> Flags:
     """A first `I`, `V` or `X` stays a letter, which can count a list too."""
     first, glued = own.numeral & (own.spaced | ~before(own.letter)), own.numeral & ~own.spaced
@@ -73,7 +60,7 @@ def _in_numerals(own: Kinds[Flags]) -> Flags:
 
 
 @native
-def read_context(own: Kinds[Flags], dates: Flags, inline_list: bool) -> Context:
+def read_context(own: Kinds[Flags], after_content: Flags, inline_list: bool) -> Context:
     """`inline_list` is whether this line, unlike the last, has had a counter: more may follow on it."""
     letter, number, newline = own.letter, own.number, own.newline
     wordy = latest(own.word | (letter & ~before(letter | number))) < WORD_NEARBY
@@ -83,7 +70,7 @@ def read_context(own: Kinds[Flags], dates: Flags, inline_list: bool) -> Context:
     line_has_words = latest(letter) <= latest(before(newline))
     result = newline & (own.stop | before(own.stop)) if line_has_words else 0
     markers, first_on_line = _markers(own, inline_list)
-    markers &= ~(before(dates) & (own.colon | own.spaced))  # as in `2016: Warriors`
+    markers &= ~after_content
     after_marker = before(markers) & earlier(number | own.initial)
     gap = after_marker & own.space & ~newline
     starts_word = letter & ~own.glued

@@ -86,15 +86,12 @@ def judge(table: Records, history: Record, index: int, token: int, verdict: Reco
     mutating = echo and total(history.echoes, index, ECHO_WINDOW) >= ECHO_COUNT
     template = follow_template(table, history, index, phrase.wordy)
     stuck = drought.stuck or template.stuck
-    # Once a template has been a loop, a new number is no way out.
-    if (
-        tokens_since(history.since_template, index, template.stuck) < memory
-        and template.length > drought.length
-    ):
-        drought = template
     # A sentence or a long line can turn anywhere, but a short item or a counter would be misspelt.
     can_turn = phrase.at_pause or not (phrase.short_items or phrase.undecided)
     alert = tokens_since(history.since_stuck, index, (stuck and can_turn) or mutating) < memory
+    history.after_template[here] = alert and (template.stuck or history.after_template[at(index - 1)] != 0)
+    if history.after_template[here] and template.length > drought.length:  # A new number is then no way out.
+        drought = template
     relapse = drought.period > 0 and drought.length >= (RELAPSE_IN_PROSE if phrase.prose else RELAPSE)
     history.hits[here] = looping = alert and (stuck or mutating or relapse)
 

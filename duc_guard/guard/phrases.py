@@ -14,7 +14,6 @@ from duc_guard.guard.context import (
     between_sentences,
     cuts,
     ends_item,
-    find_dates,
     in_counter,
     is_bare_markup,
     kinds_of,
@@ -23,6 +22,7 @@ from duc_guard.guard.context import (
     short_items,
 )
 from duc_guard.guard.flags import CONTEXT, Flags, before, count, holds, latest, now, some
+from duc_guard.guard.headings import marks_after_content
 from duc_guard.guard.history import KEY_BASE, KEY_MODULUS, at, recent_tokens
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.vocabulary import Kinds
@@ -40,7 +40,7 @@ RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
 NUMBERS_ALLOWANCE = 384  # arrays and matrices of anything but words, and tags with no text
 LABELS_ALLOWANCE = 768  # numbers with a label each, and draws from the prompt's labels
 
-_THIS_LINE, _LAST_LINE = 1, 2
+_LINE_COUNTED, _LAST_LINE_COUNTED, _FENCED = 1, 2, 4  # The bits of a layout.
 _MULTIPLIERS = np.array([pow(KEY_BASE, 7 * age + 3, KEY_MODULUS) for age in range(CONTEXT)])
 
 
@@ -66,10 +66,10 @@ class Phrase(NamedTuple):
 def read_phrase(table: Records, history: Record, index: int) -> Phrase:
     recent = recent_tokens(table, history, index, CONTEXT + 2)
     own = kinds_of(table, history, index, recent)
-    counted = int(history.counted_lines[at(index - 1)])
-    context = read_context(own, find_dates(table, recent), counted == _THIS_LINE)
-    history.counted_lines[at(index)] = _counted_lines(counted, own, context)
-    history.fenced[at(index)] = fenced = history.fenced[at(index - 1)] != now(own.fence)
+    layout = int(history.layouts[at(index - 1)])
+    inline_list = layout & (_LINE_COUNTED | _LAST_LINE_COUNTED) == _LINE_COUNTED
+    context = read_context(own, marks_after_content(table, history, index), inline_list)
+    history.layouts[at(index)] = layout = _next_layout(layout, own, context)
     starts = cuts(own, context)
     length = min(latest(starts) + 1, WORDS_KEY if context.wordy or context.symbols else CONTEXT)
     return Phrase(
@@ -83,7 +83,7 @@ def read_phrase(table: Records, history: Record, index: int) -> Phrase:
         wordy=context.wordy,
         figures=WORDS_KEY <= latest(own.letter) < CONTEXT,
         prose=context.prose,
-        allowance=max(_allowance(own, context, recent), CODE_ALLOWANCE * fenced),
+        allowance=max(_allowance(own, context, recent), CODE_ALLOWANCE if layout & _FENCED else 0),
         at_boundary=now(context.boundary),
         ends_item=ends_item(own, context),
         short_items=short_items(own, context),
@@ -93,10 +93,12 @@ def read_phrase(table: Records, history: Record, index: int) -> Phrase:
 
 
 @native
-def _counted_lines(counted: int, own: Kinds[Flags], context: Context) -> int:
-    """Which of this line and the last have had a counter. Blank lines are skipped."""
-    counted |= _THIS_LINE * now(context.marker & before(own.number))
-    return _LAST_LINE * (counted & _THIS_LINE) if now(own.newline & ~before(own.newline)) else counted
+def _next_layout(layout: int, own: Kinds[Flags], context: Context) -> int:
+    layout ^= _FENCED * now(own.fence)
+    layout |= _LINE_COUNTED * now(context.marker & before(own.number))
+    if now(own.newline & ~before(own.newline)):  # Blank lines are skipped.
+        return layout & _FENCED | (_LAST_LINE_COUNTED if layout & _LINE_COUNTED else 0)
+    return layout
 
 
 @native

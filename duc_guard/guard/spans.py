@@ -6,7 +6,7 @@ import numpy as np
 
 from duc_guard.guard.history import WORD_BUCKETS, extend_key, recent_tokens
 from duc_guard.guard.native import Integers, Record, Records, native
-from duc_guard.guard.vocabulary import BITS, NUMBER_DIGITS, NUMBER_MODULUS
+from duc_guard.guard.vocabulary import BITS, NUMBER_MODULUS
 
 SINGLE_LETTERS = 0  # Their bucket.
 
@@ -44,7 +44,7 @@ def read_numbers(table: Records, tokens: Integers) -> Numbers:
         is_number = known.kinds & BITS.number != 0
         if is_number:
             count += not in_number or known.kinds & BITS.spaced != 0
-            shifted = values[count - 1] * 10 ** min(known.digits, NUMBER_DIGITS)
+            shifted = values[count - 1] * 10 ** np.int64(known.digits)
             values[count - 1] = (shifted + known.value) % NUMBER_MODULUS
             digits[count - 1] += known.digits
         elif not known.kinds & BITS.space:

@@ -111,7 +111,7 @@ TOKEN = np.dtype(
         ("spellings", np.int32, SPELLINGS + STEMS),  # Of the same word, then its beginnings.
         ("letters", np.int32),  # A hash that adds up over a word's tokens, however the word is split.
         ("value", np.int32),  # Of a number, in digits or in English.
-        ("digits", np.int16),
+        ("digits", np.int8),
         ("means_times", np.bool_),  # As in `20 times`.
         ("opens_reasoning", np.bool_),
         ("closes_reasoning", np.bool_),
@@ -165,7 +165,7 @@ class Vocabulary:
         table = np.zeros(len(kinds), TOKEN)
         table["kinds"], table["shape"], table["spellings"] = np.dot(kinds, BITS), shapes, spellings
         table["letters"][:-1] = [sum(map(_letter_hash, text.lower())) for text in texts]
-        table["digits"][:-1] = [sum(map(str.isdecimal, text)) for text in texts]
+        table["digits"][:-1] = [min(sum(map(str.isdecimal, text)), NUMBER_DIGITS) for text in texts]
         table["value"][:-1] = [_value(text.strip()) for text in texts]
         table["means_times"][:-1] = [bool(_TIMES.match(text)) for text in texts]
         for start, end in markers[:1]:
