@@ -5,8 +5,8 @@ import numpy as np
 from duc_guard.guard.history import QUOTE_BUCKETS
 from duc_guard.guard.native import Integers, Record, Records, entry, native
 from duc_guard.guard.phrases import WORDS_KEY, shape_key
-from duc_guard.guard.spans import SINGLE_LETTERS, read_numbers, word_buckets
-from duc_guard.guard.vocabulary import BITS, NUMBER_MODULUS
+from duc_guard.guard.spans import NUMBER_MODULUS, SINGLE_LETTERS, read_numbers, word_buckets
+from duc_guard.guard.vocabulary import BITS
 
 MIN_COPIES = 3  # The gate allows two copies of anything.
 COUNTER_END = 6  # The most tokens from the start of a line to the end of its counter, as in `Review 12:`.

@@ -6,8 +6,9 @@ import numpy as np
 
 from duc_guard.guard.history import WORD_BUCKETS, extend_key, recent_tokens
 from duc_guard.guard.native import Integers, Record, Records, native
-from duc_guard.guard.vocabulary import BITS, NUMBER_MODULUS
+from duc_guard.guard.vocabulary import BITS, NUMBER_DIGITS
 
+NUMBER_MODULUS = 10**NUMBER_DIGITS
 SINGLE_LETTERS = 0  # Their bucket.
 
 

@@ -17,7 +17,6 @@ from duc_guard.guard.native import Records
 SPELLINGS = 4  # With and without a leading space, capitalised or not.
 STEMS = 3
 NUMBER_DIGITS = 9  # A longer number is known by its end.
-NUMBER_MODULUS = 10**NUMBER_DIGITS
 REASONING_MARKERS = (("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>"))
 
 
@@ -174,7 +173,7 @@ class Vocabulary:
 
 
 def _value(text: str) -> int:
-    return int(text) % NUMBER_MODULUS if text.isdecimal() else _NUMBER_WORDS.get(text.lower(), 0)
+    return int(text[-NUMBER_DIGITS:]) if text.isdecimal() else _NUMBER_WORDS.get(text.lower(), 0)
 
 
 def _family(text: str) -> str | None:

@@ -1,0 +1,18 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from duc_guard.guard.native import entry
+from duc_guard.guard.spans import NUMBER_MODULUS, read_numbers
+
+compiled = entry(read_numbers)
+separators = st.sampled_from([" ", ", ", "\n", " and ", "-", "x", "     "])
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(st.lists(st.tuples(separators, st.integers(0, 10**30)), max_size=8))
+def test_numbers_are_read_whole_however_they_are_split(base, chat, parts):
+    for language in (base, chat):
+        tokens = np.array(language.encode("".join(f"{gap}{number}" for gap, number in parts)), np.int64)
+        numbers = compiled(language.vocabulary.table, tokens)
+        assert numbers.values.tolist() == [number % NUMBER_MODULUS for _, number in parts]
