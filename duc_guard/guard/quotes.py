@@ -10,6 +10,7 @@ from duc_guard.guard.vocabulary import BITS
 
 MIN_COPIES = 3  # The gate allows two copies of anything.
 COUNTER_END = 6  # The most tokens from the start of a line to the end of its counter, as in `Review 12:`.
+REQUEST_TOKENS = 512  # Numbers further back in a prompt are seldom orders.
 NUMBER_TOKENS = 5  # As in `100 more` or `twenty-five`.
 QUOTE_SLACK = 2  # A prompt's copies are undercounted, and an answer to one of its items may take two lines.
 
@@ -50,9 +51,10 @@ def _shape_keys(table: Records, newest_first: Integers) -> Integers:
 @entry
 def _remember(table: Records, histories: Records, slot: int, prompt: Integers, sorted_keys: Integers) -> None:
     history: Record = histories[slot]
+    request = prompt[-REQUEST_TOKENS:]
     history.allowed_items = QUOTE_SLACK * _list_items(table, prompt)
-    history.allowed_count = max(history.allowed_items, QUOTE_SLACK * _highest_goal(table, prompt))
-    history.asked_copies = _asked_copies(table, prompt)
+    history.allowed_count = max(history.allowed_items, QUOTE_SLACK * _highest_goal(table, request))
+    history.asked_copies = _asked_copies(table, request)
     for bucket in word_buckets(table, prompt):
         history.prompt_words[bucket] = True
     copies = 0
@@ -80,12 +82,12 @@ def _list_items(table: Records, prompt: Integers) -> int:
 
 
 @native
-def _asked_copies(table: Records, prompt: Integers) -> int:
+def _asked_copies(table: Records, request: Integers) -> int:
     """The highest number in a phrase such as `20 times` or `twenty times`."""
     most = 0
-    for place, token in enumerate(prompt):
+    for place, token in enumerate(request):
         if table[token]["means_times"]:
-            before, spelt = prompt[max(place - NUMBER_TOKENS, 0) : place], 0
+            before, spelt = request[max(place - NUMBER_TOKENS, 0) : place], 0
             for word in before:
                 spelt += 0 if table[word]["digits"] else table[word]["value"]
             most = max(most, spelt, _highest_goal(table, before))
@@ -93,9 +95,9 @@ def _asked_copies(table: Records, prompt: Integers) -> int:
 
 
 @native
-def _highest_goal(table: Records, prompt: Integers) -> int:
+def _highest_goal(table: Records, tokens: Integers) -> int:
     """The highest number that may say how far to count. Years and serial numbers do not, unless round."""
-    numbers, highest, value = read_numbers(table, prompt), 0, 0
+    numbers, highest, value = read_numbers(table, tokens), 0, 0
     for place, written in enumerate(numbers.values):
         is_thousands = written == 0 and numbers.digits[place] == 3  # as in `5,000`
         value = 1000 * value % NUMBER_MODULUS if is_thousands else written

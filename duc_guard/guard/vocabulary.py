@@ -79,7 +79,7 @@ _PATTERNS = Kinds(
     opens_tag=regex.compile(r"(?s).*</?$"),
     opens_end_tag=regex.compile(r"(?s).*</$"),
     closes_tag=regex.compile(r"(?s).*>"),
-    fence=regex.compile(r"(?s).*```"),
+    fence=regex.compile(r"(?s).*``"),  # The third mark may go with the line break.
     name=regex.compile(r" ?[a-z]+$|.*_$"),
     punctuation=regex.compile(r"(?s).*[][(){}<>\"'`,;!?@$%&]"),
 )

@@ -135,3 +135,9 @@ def test_reasoning_does_not_use_up_the_labels(chat):
 def test_a_list_in_the_prompt_does_not_hide_a_loop_of_prose(language):
     prompt, reply = language.encode("Rules:\n" + numbered(STORY.split())), language.encode(STORY * 4)
     assert first_open(language.vocabulary, prompt, reply) == first_open(language.vocabulary, [], reply) > 0
+
+
+def test_a_number_of_times_far_back_in_a_prompt_is_no_request(language):
+    reply, remark = language.encode("We wait here. " * 20), "We wait here 100 times longer.\n"
+    assert first_open(language.vocabulary, language.encode(STORY * 12 + remark), reply) is None
+    assert first_open(language.vocabulary, language.encode(remark + STORY * 12), reply) is not None
