@@ -11,10 +11,10 @@ from duc_guard.guard.vocabulary import KIND_COUNT, Kinds
 
 COUNTER_TOKENS = 12  # As in `1.2.1.15.`, with a token for each digit.
 LINE_START = 8  # A counter of three digits or more ends this close to the start of its line.
-COUNTER_DIGITS = 3
+COUNTER_DIGITS, NUMERAL_TOKENS = 3, 4
 WORD_NEARBY = 24
 LIST_COMMAS, LIST_LINES = 5, 3  # So many in a sentence, or in the context, make it a list.
-_NUMBER = Kinds._fields.index("number")
+_NUMBER, _SPACED = Kinds._fields.index("number"), Kinds._fields.index("spaced")
 
 
 class Context(NamedTuple):
@@ -48,6 +48,7 @@ def kinds_of(table: Records, history: Record, index: int, recent: Integers) -> K
     for kind in range(KIND_COUNT):
         flags[kind] = history.kinds[kind] & ~numerals
     flags[_NUMBER] |= numerals
+    flags[_SPACED] = history.kinds[_SPACED]
     return Kinds(*to_fixed_tuple(flags, KIND_COUNT))
 
 
@@ -55,8 +56,10 @@ def kinds_of(table: Records, history: Record, index: int, recent: Integers) -> K
 def _in_numerals(own: Kinds[Flags]) -> Flags:
     """A first `I`, `V` or `X` stays a letter, which can count a list too."""
     first, glued = own.numeral & (own.spaced | ~before(own.letter)), own.numeral & ~own.spaced
-    second = glued & before(first)
-    return (first & ~own.initial) | second | (glued & before(second))
+    rest = 0
+    for _ in range(NUMERAL_TOKENS - 1):
+        rest = glued & before(first | rest)
+    return (first & ~own.initial) | rest
 
 
 @native
@@ -71,13 +74,14 @@ def read_context(own: Kinds[Flags], after_content: Flags, inline_list: bool) -> 
     result = newline & (own.stop | before(own.stop)) if line_has_words else 0
     markers, first_on_line = _markers(own, inline_list)
     markers &= ~after_content
-    after_marker = before(markers) & earlier(number | own.initial)
+    after_marker = _just_after(own, markers & before(number | own.initial))
+    markers &= ~(result | newline)
     gap = after_marker & own.space & ~newline
     starts_word = letter & ~own.glued
-    items = _may_start_item(own, starts_word, before(first_on_line) if wordy else 0, some(indented))
+    items = _may_start_item(own, starts_word, _just_after(own, first_on_line) if wordy else 0, some(indented))
 
     after_figure = before(own.hundreds) | (before(number) & ~own.marker)
-    after_initial = before(own.initial) & (before(own.spaced) | ~earlier(letter))  # as in `U.S.`
+    after_initial = before(own.initial) & (~before(own.glued) | ~earlier(letter))  # as in `U.S.`
     boundary = newline | (own.stop & ((before(letter) & ~after_initial) | after_figure))
     comma = own.comma & before(letter)
     return Context(
@@ -86,15 +90,22 @@ def read_context(own: Kinds[Flags], after_content: Flags, inline_list: bool) -> 
         prose=wordy and count(own.code | indented) <= 1,
         comma_list=count(comma & newest(latest(boundary & ~1))) >= LIST_COMMAS,
         starts_word=starts_word,
-        marker=markers & ~result,
+        marker=markers,
         after_marker=after_marker,
         after_result=after_marker & result,
         gap=gap,
         after_counter=(after_marker & items) | (before(gap) & starts_word),
-        numeric=number | (markers & ~result & before(number)),
+        numeric=number | (markers & before(number)),
         boundary=boundary,
         comma=comma,
     )
+
+
+@native
+def _just_after(own: Kinds[Flags], marks: Flags) -> Flags:
+    """The tokens that hold what follows these marks. Large vocabularies join a mark to its line break."""
+    joined = own.newline & ~own.space
+    return (marks & joined) | before(marks & ~joined)
 
 
 @native
@@ -133,12 +144,13 @@ def _past_digits(starts: Flags, number: Flags) -> Flags:
 @native
 def _may_start_item(own: Kinds[Flags], starts_word: Flags, leading: Flags, indented: bool) -> Flags:
     """The less sure a number is to be a counter, the less may follow it."""
-    attached = ~own.spaced & (own.number | before(own.stop))  # as in `1.5` and `1.txt`
-    words = before(own.stop) | starts_word
+    after_stop, after_colon = _just_after(own, own.stop), _just_after(own, own.colon)
+    attached = ~own.spaced & (own.number | after_stop)  # as in `1.5` and `1.txt`
+    words = after_stop | starts_word
     if indented:
-        leading &= ~before(own.colon)  # A mapping's keys are content.
+        leading &= ~after_colon  # A mapping's keys are content.
     else:
-        opener = (own.separator & ~own.space) | (own.punctuation & before(own.colon))
+        opener = (own.separator & ~own.space) | (own.punctuation & after_colon)
         for age in range(LINE_START):
             words |= opener & (own.newline & newest(CONTEXT)) >> age
     return (leading & ~attached) | (words & ~_continues(own))
@@ -178,7 +190,7 @@ def in_counter(own: Kinds[Flags], context: Context) -> bool:
 def between_sentences(own: Kinds[Flags], context: Context) -> bool:
     """Whether the token only adds to what separates two sentences of prose, or ends `Example 5:`."""
     adds = own.separator & before(own.separator) & ~context.after_result
-    headings = own.newline & before(own.colon) & context.after_marker
+    headings = own.newline & _just_after(own, own.colon) & context.after_marker
     # Where headings stand close, as in a blank form or a `switch`, their numbers are the content.
     return context.prose and (now(adds) or (now(headings) and count(headings) == 1))
 
@@ -207,11 +219,12 @@ def is_bare_markup(own: Kinds[Flags]) -> bool:
     """Whether there are elements with no text in them, such as the cells of a board."""
     if not (some(own.opens_end_tag) and some(own.closes_tag)):
         return False
+    opens = own.opens_tag | own.tag
     after_tag = before_tag = 0  # The tokens outside tags, as seen from each side.
     for _ in range(CONTEXT):
-        after_tag = before((own.closes_tag | after_tag) & ~own.opens_tag)
-        before_tag = ((own.opens_tag | before_tag) & ~own.closes_tag & newest(CONTEXT)) << 1
-    return not some(own.letter & (after_tag | before_tag))
+        after_tag = before((own.closes_tag | after_tag) & ~opens)
+        before_tag = ((opens | before_tag) & ~own.closes_tag & newest(CONTEXT)) << 1
+    return not some(own.letter & ~own.tag & (after_tag | before_tag))
 
 
 @native

@@ -20,7 +20,7 @@ def field_names(kinds: Integers) -> NDArray[np.bool_]:
         before, own, after = kinds[first + 1], kinds[first], kinds[last - 1] if last else 0
         earlier_record |= after & BITS.record != 0
         if own & BITS.letter:
-            is_tag = before & BITS.opens_tag != 0
+            is_tag = before & BITS.opens_tag != 0 or own & BITS.tag != 0
             if is_tag or _is_key(before, own, after):
                 for age in range(last, first + 1):
                     names[age] = is_tag or earlier_record

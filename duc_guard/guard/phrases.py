@@ -140,7 +140,7 @@ def _allowance(own: Kinds[Flags], context: Context, recent: Integers) -> int:
         return NUMBERS_ALLOWANCE
     if context.wordy or (context.symbols and count(own.punctuation) >= PUNCTUATED):
         return CODE_ALLOWANCE
-    if not some(~(own.space | context.numeric)) and some(context.after_counter):
+    if not some(~(own.space | own.newline | context.numeric)) and some(context.after_counter):
         return EMPTY_ITEMS_ALLOWANCE
     return NUMBERS_ALLOWANCE if some(own.number) and some(own.space | own.comma) else RUN_ALLOWANCE
 

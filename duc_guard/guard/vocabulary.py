@@ -46,6 +46,7 @@ class Kinds[Value](NamedTuple):
     assigns: Value  # can follow a key
     record: Value  # can stand between two records
     opens_tag: Value
+    tag: Value  # holds the bracket and the start of the name, as in `<li`
     opens_end_tag: Value
     closes_tag: Value
     fence: Value  # begins or ends a block of code
@@ -60,23 +61,24 @@ _PATTERNS = Kinds(
     number=regex.compile(r"\s*\d+$"),
     newline=regex.compile(r"(?s).*\n"),
     stop=regex.compile(r" ?[\"”')]*[.!?。！？][\s\"”')*]*$"),
-    marker=regex.compile(r"\**[.:、．：][\s*]*$|([)）]|\]:?| [-–—])$"),
+    marker=regex.compile(r"\**[.:、．：][\s*]*$|([)）]|\]:?| [-–—])\n*$"),
     comma=regex.compile(r" ?[\"']?[,;，、；]$"),
     word=regex.compile(r"\W+\p{L}|.*[^\P{L}\x00-\x7f]|[A-Z]?(?!(.)\1\1)[a-z]{3}"),
     space=regex.compile(r"\s+$"),
-    code=regex.compile(r"(?s).*([{}\[\]=_<>|\\]|[\"']:|\n[ \t]{2}|\(\))"),
-    initial=regex.compile(r" ?[A-Za-z]$"),
+    code=regex.compile(r"(?s)\.[a-z]{2}|.*([{}\[\]=_<>|\\]|[\"']:|\n[ \t]{2}|\(\))"),
+    initial=regex.compile(r"[ (\[.]?[A-Za-z]$"),
     separator=regex.compile(r"[\s\"“”*•.!?。！？-]+$"),
     colon=regex.compile(r"[:：][\s*]*$"),
     hundreds=regex.compile(r"\s*\d{3,}$"),
     bracket=regex.compile(r"([ .]?[(\[]|\]:?)$"),
     spaced=regex.compile(" "),
-    numeral=regex.compile(r" ?([IVX]{1,4}|[ivx]{1,4}|[一二三四五六七八九十]{1,3})$"),
+    numeral=regex.compile(r"[ (（]?([IVX]{1,4}|[ivx]{1,4}|[一二三四五六七八九十]{1,3})$"),
     delimiter=regex.compile(r" *[|,;\t]"),
     listing=regex.compile(r"\W*,"),
     assigns=regex.compile(r"[\"']?[:=][\"'{\[\s]*$"),
     record=regex.compile(r"(?s).*[}>]| ?-$"),
     opens_tag=regex.compile(r"(?s).*</?$"),
+    tag=regex.compile(r"<\p{L}"),
     opens_end_tag=regex.compile(r"(?s).*</$"),
     closes_tag=regex.compile(r"(?s).*>"),
     fence=regex.compile(r"(?s).*``"),  # The third mark may go with the line break.
@@ -181,7 +183,7 @@ def _family(text: str) -> str | None:
         return "0"
     if _INDENTATION.match(text):  # A loop that nests is indented further each time.
         return "\n " if "\n" in text else " "
-    return word.lower() if (word := text.strip(" ")).isalpha() else None
+    return word.lower() if (word := text.strip(" ").lstrip('"“')).isalpha() else None
 
 
 @cache

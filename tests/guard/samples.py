@@ -55,7 +55,7 @@ LOOPS = {
     "one letter": numbered("B" * 20),
     "endless cells": "<tr>" + "<td></td>" * 200,
     "tool calls": '<tool_call>\n{"name": "search", "arguments": {"query": "rain"}}\n</tool_call>\n' * 5,
-    "unknown tokens": " <unk>" * 30,
+    "placeholders": " <gap>" * 30,
     "tagged item": "<ul>\n" + "  <li>Leek</li>\n" * 12,
     "tagged lines": "<p>\n  Leek\n</p>\n" * 12,
     "endless array": json.dumps([None] * 300),
@@ -140,7 +140,7 @@ WANTED = {
     "results within spaced steps": numbered(
         (f"Try x = {number}. That is too small, so we go on." for number in range(20, 40)), "Step {}: {}\n\n"
     ),
-    "sea shanty": "What shall we do with a drunken sailor?\n" * 3 + "Early in the morning!",
+    "verse sung three times": "For he's a jolly good fellow,\n" * 3 + "Which nobody can deny.",
     "short output": "This prints:\n" + "Hello, World!\n" * 5,
     "champions by year": "".join(f"{year}: Golden State Warriors\n" for year in range(2010, 2020)),
     "champions by season": "".join(f"- 20{n}-{n + 1}: Golden State Warriors\n" for n in range(10, 20)),

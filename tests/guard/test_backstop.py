@@ -77,6 +77,11 @@ def test_records_keep_their_keys_and_tags_but_not_their_values(language, record,
     assert logits[language.token(" Wales")] < 0
 
 
+def test_a_tag_that_is_one_token_with_its_bracket_is_kept(large):
+    logits = change(large, "<li>South Wales</li>\n" * 12)
+    assert logits[large.encode("<li>")[0]] == 0 > logits[large.token(" Wales")]
+
+
 def test_a_loop_longer_than_the_window_keeps_its_keys(base):
     words = [
         text for token in range(1000, 2000) if (text := base.tokenizer.decode([token]).strip()).isalpha()
@@ -91,7 +96,7 @@ def test_a_loop_longer_than_the_window_keeps_its_keys(base):
     [
         ("{" + '"name": "Leek", ' * 20 + '"', "name"),
         ('{"name": "Leek", "child": ' * 12 + '{"', "child"),
-        ("<td></td>" * 30 + "<", "td"),
+        ("<td></td>" * 150 + "<", "td"),
         ('{"width": 1},\n' * 20 + '{"', "width"),
         ("- Apple: a round fruit\n" * 8 + "-", " Apple"),
     ],
