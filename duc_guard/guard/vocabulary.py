@@ -78,7 +78,7 @@ _PATTERNS = Kinds(
     assigns=regex.compile(r"[\"']?[:=][\"'{\[\s]*$"),
     record=regex.compile(r"(?s).*[}>]| ?-$"),
     opens_tag=regex.compile(r"(?s).*</?$"),
-    tag=regex.compile(r"<\p{L}"),
+    tag=regex.compile(r"</?\p{L}"),
     opens_end_tag=regex.compile(r"(?s).*</$"),
     closes_tag=regex.compile(r"(?s).*>"),
     fence=regex.compile(r"(?s).*``"),  # The third mark may go with the line break.
