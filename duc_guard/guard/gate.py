@@ -87,7 +87,7 @@ def judge(table: Records, history: Record, index: int, token: int, verdict: Reco
     template = follow_template(table, history, index, phrase.wordy)
     stuck = drought.stuck or template.stuck
     # A sentence or a long line can turn anywhere, but a short item or a counter would be misspelt.
-    can_turn = phrase.at_pause or not (phrase.short_items or phrase.undecided)
+    can_turn = template.stuck or phrase.at_pause or not (phrase.short_items or phrase.undecided)
     alert = tokens_since(history.since_stuck, index, (stuck and can_turn) or mutating) < memory
     history.after_template[here] = alert and (template.stuck or history.after_template[at(index - 1)] != 0)
     if history.after_template[here] and template.length > drought.length:  # A new number is then no way out.

@@ -1,5 +1,6 @@
 """Records that differ only in their numbers."""
 
+import json
 import random
 
 import pytest
@@ -51,3 +52,25 @@ def test_only_after_a_form_was_a_loop_does_another_reopen_it_at_once(language):
         tokens = language.encode(loop)
         tokens = tokens[: first_open(language.vocabulary, [], tokens) + 1] + escape[:60]
         assert replay(language.vocabulary, [], tokens + again).looping[len(tokens) :].any() == reopens
+
+
+CHEESES = [
+    {"name": "Brie", "year": 1815, "summary": "A soft cheese from the plains east of Paris."},
+    {"name": "Feta", "year": 1898, "summary": "A white cheese that is kept in brine."},
+]
+
+
+@pytest.mark.parametrize("cycle", [1, 2])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_wordy_records_under_an_index_are_a_loop_sooner_unless_the_prompt_gave_them(language, cycle, indent):
+    reply = language.encode(json.dumps([{"id": n, **CHEESES[n % cycle]} for n in range(60)], indent=indent))
+    opened = first_open(language.vocabulary, language.encode("List 60 cheeses as JSON."), reply)
+    assert 768 <= opened < 1000
+    assert "}" in language.tokenizer.decode(reply[opened])
+    for prompt in (f"Copy these, each with an id: {CHEESES}", "Describe:\n" + "- A cheese\n" * 60):
+        assert first_open(language.vocabulary, language.encode(prompt), reply) is None
+
+
+def test_wordy_records_with_another_number_that_changes_are_data(language):
+    reply = language.encode(json.dumps([{"id": n, **CHEESES[0], "year": 1900 + n} for n in range(60)]))
+    assert first_open(language.vocabulary, [], reply) is None
