@@ -208,26 +208,6 @@ def short_items(own: Kinds[Flags], context: Context) -> bool:
 
 
 @native
-def labels(own: Kinds[Flags], context: Context) -> Flags:
-    """The first tokens of the short labels in lines such as `7: odd` or `May 3 - Monday`."""
-    assigned = context.after_marker & before(own.colon | own.spaced)
-    return assigned & own.letter & (own.newline << 1 | own.newline << 2)
-
-
-@native
-def is_bare_markup(own: Kinds[Flags]) -> bool:
-    """Whether there are elements with no text in them, such as the cells of a board."""
-    if not (some(own.opens_end_tag) and some(own.closes_tag)):
-        return False
-    opens = own.opens_tag | own.tag
-    after_tag = before_tag = 0  # The tokens outside tags, as seen from each side.
-    for _ in range(CONTEXT):
-        after_tag = before((own.closes_tag | after_tag) & ~opens)
-        before_tag = ((opens | before_tag) & ~own.closes_tag & newest(CONTEXT)) << 1
-    return not some(own.letter & ~own.tag & (after_tag | before_tag))
-
-
-@native
 def at_pause(own: Kinds[Flags], context: Context) -> bool:
     """Whether the token ends a clause or an item, or the text has none: a good place to turn."""
     pause = context.boundary | context.comma | (own.stop if context.prose else 0)

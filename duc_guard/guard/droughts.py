@@ -5,11 +5,12 @@ A second copy of anything is a drought too, so a reply is stuck only when its dr
 
 from typing import NamedTuple
 
+from duc_guard.guard.allowances import LABELS_ALLOWANCE
 from duc_guard.guard.cycles import ITEM_TOKENS, is_cycling, note_item
 from duc_guard.guard.draws import is_drawing
 from duc_guard.guard.history import NO_KEY, REACH, age_of, at, tokens_since, total
 from duc_guard.guard.native import Record, Records, native
-from duc_guard.guard.phrases import LABELS_ALLOWANCE, Phrase
+from duc_guard.guard.phrases import Phrase
 from duc_guard.guard.quotes import QUOTE_SLACK, in_prompts_words, prompt_copies
 from duc_guard.guard.spans import span, word_buckets
 

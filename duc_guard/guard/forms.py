@@ -5,13 +5,13 @@ Test data and counting rhymes do so too, but they stop where the prompt says.
 
 from typing import NamedTuple
 
+from duc_guard.guard.allowances import LABELS_ALLOWANCE
 from duc_guard.guard.native import Integers, Record, Records, native
-from duc_guard.guard.phrases import LABELS_ALLOWANCE
 from duc_guard.guard.quotes import in_prompts_words
 from duc_guard.guard.spans import Numbers, read_numbers, span, word_buckets
 
 COUNTING_ALLOWANCE = 2048
-FEWEST_ROUNDS = 3
+FEWEST_ROUNDS, MOST_NUMBERS_IN_A_ROUND = 3, 64
 HIGHEST_FREE_COUNT = 100  # Whatever the prompt says.
 RECORD_WORDS = 10  # With its keys. A record that says this much is no placeholder.
 
@@ -44,7 +44,7 @@ def repeats_records(table: Records, history: Record, index: int) -> bool:
 def _read_counts(table: Records, tokens: Integers) -> Counts:
     numbers = read_numbers(table, tokens)
     values = numbers.values
-    for period in range(1, (len(values) - 1) // FEWEST_ROUNDS + 1):
+    for period in range(1, min((len(values) - 1) // FEWEST_ROUNDS, MOST_NUMBERS_IN_A_ROUND) + 1):
         if _steps_evenly(numbers, period):
             rising = lowest = steps = 0
             for place in range(len(values) - period, len(values)):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duc_guard.guard.allowances import CODE_ALLOWANCE, allowance
 from duc_guard.guard.context import (
     Context,
     at_pause,
@@ -15,30 +16,18 @@ from duc_guard.guard.context import (
     cuts,
     ends_item,
     in_counter,
-    is_bare_markup,
     kinds_of,
-    labels,
     read_context,
     short_items,
 )
-from duc_guard.guard.flags import CONTEXT, Flags, before, count, holds, latest, now, some
+from duc_guard.guard.flags import CONTEXT, Flags, before, holds, latest, now, some
 from duc_guard.guard.headings import marks_after_content
 from duc_guard.guard.history import KEY_BASE, KEY_MODULUS, at, recent_tokens
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.vocabulary import Kinds
 
 WORDS_KEY = 8  # Key length among words. Numbers recur by chance, so their keys use the whole context.
-PUNCTUATED = 4  # With no words about, so many commas make an array, and so many brackets or quotes code.
 ECHO_COPIES = 4
-
-# Tokens of drought that the gate allows, by what the text is. Outside prose, the tokens cannot tell a
-# loop from wanted repetition, so the allowances are generous.
-WORDS_ALLOWANCE = 24  # prose, lists and blank lines
-CODE_ALLOWANCE = 56  # code, JSON, tables and other indented text
-EMPTY_ITEMS_ALLOWANCE = 96  # bare counters
-RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
-NUMBERS_ALLOWANCE = 384  # arrays and matrices of anything but words, and tags with no text
-LABELS_ALLOWANCE = 768  # numbers with a label each, and draws from the prompt's labels
 
 _LINE_COUNTED, _LAST_LINE_COUNTED, _FENCED = 1, 2, 4  # The bits of a layout.
 _MULTIPLIERS = np.array([pow(KEY_BASE, 7 * age + 3, KEY_MODULUS) for age in range(CONTEXT)])
@@ -83,7 +72,7 @@ def read_phrase(table: Records, history: Record, index: int) -> Phrase:
         wordy=context.wordy,
         figures=WORDS_KEY <= latest(own.letter) < CONTEXT,
         prose=context.prose,
-        allowance=max(_allowance(own, context, recent), CODE_ALLOWANCE if layout & _FENCED else 0),
+        allowance=max(allowance(own, context, recent), CODE_ALLOWANCE if layout & _FENCED else 0),
         at_boundary=now(context.boundary),
         ends_item=ends_item(own, context),
         short_items=short_items(own, context),
@@ -126,32 +115,3 @@ def _copies(table: Records, recent: Integers) -> int:
     for age in range(CONTEXT):
         copies += table[recent[age]]["shape"] == table[recent[0]]["shape"]
     return copies
-
-
-@native
-def _allowance(own: Kinds[Flags], context: Context, recent: Integers) -> int:
-    if _labels_numbers(labels(own, context), before(own.colon), recent):
-        return LABELS_ALLOWANCE
-    if is_bare_markup(own):
-        return NUMBERS_ALLOWANCE
-    if context.prose or (not some(~own.space) and some(own.newline)):
-        return WORDS_ALLOWANCE
-    if context.symbols and count(own.listing) >= PUNCTUATED:
-        return NUMBERS_ALLOWANCE
-    if context.wordy or (context.symbols and count(own.punctuation) >= PUNCTUATED):
-        return CODE_ALLOWANCE
-    if not some(~(own.space | own.newline | context.numeric)) and some(context.after_counter):
-        return EMPTY_ITEMS_ALLOWANCE
-    return NUMBERS_ALLOWANCE if some(own.number) and some(own.space | own.comma) else RUN_ALLOWANCE
-
-
-@native
-def _labels_numbers(labelled: Flags, after_colon: Flags, recent: Integers) -> bool:
-    """Whether the numbers vary, unlike those of `Speaker 1: Yes`. After a dash, the labels must too."""
-    first, varied = latest(labelled), False
-    for age in range(first + 1, CONTEXT):
-        if holds(labelled, age):
-            if recent[age + 2] == recent[first + 2]:
-                return False
-            varied |= recent[age] != recent[first] or holds(after_colon, age)
-    return varied

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duc_guard.guard.allowances import LABELS_ALLOWANCE
 from duc_guard.guard.history import NO_KEY, REACH, extend_key, kinds_at
 from duc_guard.guard.native import Integers, Record, Records, native
-from duc_guard.guard.phrases import LABELS_ALLOWANCE
 from duc_guard.guard.spans import read_numbers, span, word_buckets
 from duc_guard.guard.vocabulary import BITS
 

@@ -3,11 +3,11 @@
 Data and arithmetic are such droughts too, so a reply is stuck only if its numbers say nothing either.
 """
 
+from duc_guard.guard.allowances import LABELS_ALLOWANCE
 from duc_guard.guard.droughts import Drought
 from duc_guard.guard.forms import COUNTING_ALLOWANCE, counts_without_end, repeats_records
 from duc_guard.guard.history import REACH, age_of, at, extend_key, kinds_at, token_at, tokens_since
 from duc_guard.guard.native import Record, Records, native
-from duc_guard.guard.phrases import LABELS_ALLOWANCE
 from duc_guard.guard.tables import SHORT_CYCLE_ALLOWANCE, repeats_rows
 from duc_guard.guard.vocabulary import BITS
 
