@@ -13,19 +13,19 @@ CODE_ALLOWANCE = 56  # code, JSON, tables and other indented text
 EMPTY_ITEMS_ALLOWANCE = 96  # bare counters
 RUN_ALLOWANCE = 160  # base64, digits, padding, rules, dot leaders and emoji
 NUMBERS_ALLOWANCE = 384  # arrays and matrices of anything but words, and tags with no text
-LABELS_ALLOWANCE = 768  # numbers with a label each, and draws from the prompt's labels
+DATA_ALLOWANCE = 768  # rows and records under an index, numbers with labels, and draws from labels
 
 PUNCTUATED = 4  # With no words about, so many commas make an array, and so many brackets or quotes code.
 
 
 @native
-def allowance(own: Kinds[Flags], context: Context, recent: Integers) -> int:
+def allowance(own: Kinds[Flags], context: Context, recent: Integers, fenced: bool) -> int:
     if _labels_numbers(_labels(own, context), before(own.colon), recent):
-        return LABELS_ALLOWANCE
+        return DATA_ALLOWANCE
     if _is_bare_markup(own):
         return NUMBERS_ALLOWANCE
     if context.prose or (not some(~own.space) and some(own.newline)):
-        return WORDS_ALLOWANCE
+        return CODE_ALLOWANCE if fenced else WORDS_ALLOWANCE
     if context.symbols and count(own.listing) >= PUNCTUATED:
         return NUMBERS_ALLOWANCE
     if context.wordy or (context.symbols and count(own.punctuation) >= PUNCTUATED):

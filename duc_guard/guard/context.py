@@ -6,8 +6,9 @@ import numpy as np
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from duc_guard.guard.flags import CONTEXT, Flags, before, count, earlier, holds, latest, newest, now, some
+from duc_guard.guard.history import at
 from duc_guard.guard.native import Integers, Record, Records, native
-from duc_guard.guard.vocabulary import KIND_COUNT, Kinds
+from duc_guard.guard.vocabulary import BITS, KIND_COUNT, Kinds
 
 COUNTER_TOKENS = 12  # As in `1.2.1.15.`, with a token for each digit.
 LINE_START = 8  # A counter of three digits or more ends this close to the start of its line.
@@ -35,10 +36,13 @@ class Context(NamedTuple):
 
 @native
 def kinds_of(table: Records, history: Record, index: int, recent: Integers) -> Kinds[Flags]:
-    """Of the `recent` tokens, which go back from `index`. Numerals are read as digits."""
+    """Of the `recent` tokens, which go back from `index`. Numerals are read as digits.
+
+    A mark after a number that is the content is no `marker`.
+    """
     # Unless a draft was rejected, the history holds those of the token before.
     for age in range(0 if history.kinds_index == index - 1 else len(recent) - 1, -1, -1):
-        own = table[recent[age]]["kinds"]
+        own = table[recent[age]]["kinds"] & ~(BITS.marker * history.content_marks[at(index - age)])
         for kind in range(KIND_COUNT):
             history.kinds[kind] = (history.kinds[kind] << 1 | own >> kind & 1) & newest(len(recent))
     history.kinds_index = index
@@ -63,7 +67,7 @@ def _in_numerals(own: Kinds[Flags]) -> Flags:
 
 
 @native
-def read_context(own: Kinds[Flags], after_content: Flags, inline_list: bool) -> Context:
+def read_context(own: Kinds[Flags], inline_list: bool) -> Context:
     """`inline_list` is whether this line, unlike the last, has had a counter: more may follow on it."""
     letter, number, newline = own.letter, own.number, own.newline
     wordy = latest(own.word | (letter & ~before(letter | number))) < WORD_NEARBY
@@ -73,7 +77,6 @@ def read_context(own: Kinds[Flags], after_content: Flags, inline_list: bool) -> 
     line_has_words = latest(letter) <= latest(before(newline))
     result = newline & (own.stop | before(own.stop)) if line_has_words else 0
     markers, first_on_line = _markers(own, inline_list)
-    markers &= ~after_content
     after_marker = _just_after(own, markers & before(number | own.initial))
     markers &= ~(result | newline)
     gap = after_marker & own.space & ~newline

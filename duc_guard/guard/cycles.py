@@ -3,7 +3,7 @@
 Items match only as wholes, since a new sentence may be made of nothing but old phrases.
 """
 
-from duc_guard.guard.history import NO_KEY, REACH, age_of, at, extend_key
+from duc_guard.guard.history import NO_KEY, REACH, age_of, at, distance_to, extend_key
 from duc_guard.guard.native import Record, native
 
 ITEM_TOKENS = 128  # A longer item is known by its end.
@@ -22,7 +22,7 @@ def note_item(history: Record, index: int) -> None:
             key = history.keys[at(index - age)] * history.spoken[at(index - age)]
             item = extend_key(item, key) if key else item
     history.items[at(index)] = item
-    history.item_periods[at(index)] = age_of(history.items, index - 1, item, _NEW - 1) + 1 if item else 0
+    history.item_periods[at(index)] = distance_to(history.items, index, item) if item else 0
 
 
 @native

@@ -5,10 +5,10 @@ A second copy of anything is a drought too, so a reply is stuck only when its dr
 
 from typing import NamedTuple
 
-from duc_guard.guard.allowances import LABELS_ALLOWANCE
+from duc_guard.guard.allowances import DATA_ALLOWANCE
 from duc_guard.guard.cycles import ITEM_TOKENS, is_cycling, note_item
 from duc_guard.guard.draws import is_drawing
-from duc_guard.guard.history import NO_KEY, REACH, age_of, at, tokens_since, total
+from duc_guard.guard.history import NO_KEY, REACH, age_of, at, distance_to, tokens_since, total
 from duc_guard.guard.native import Record, Records, native
 from duc_guard.guard.phrases import Phrase
 from duc_guard.guard.quotes import QUOTE_SLACK, in_prompts_words, prompt_copies
@@ -35,7 +35,7 @@ def follow_drought(table: Records, history: Record, index: int, phrase: Phrase) 
     history.spoken[here], history.item_ends[here] = spoken, phrase.ends_item
     note_item(history, index)
 
-    distance = age_of(history.keys, index - 1, phrase.key, REACH - 1) + 1
+    distance = distance_to(history.keys, index, phrase.key)
     length = tokens_since(history.droughts, index, spoken and distance == REACH)
     prompted = _is_prompted(table, history, index, phrase, distance, length)
     # All lists of numbers have one shape, so they do not show that the line around them is quoted.
@@ -54,7 +54,7 @@ def follow_drought(table: Records, history: Record, index: int, phrase: Phrase) 
         whole = silence < ITEM_TOKENS and history.wholes[at(index - silence)]
         lasting = length >= (LONG_IN_PROSE if phrase.prose else LONG) and third_copy + LEAD >= length // 2
         stuck = whole or lasting or (phrase.prose and is_cycling(history, index))
-    if stuck and length < LABELS_ALLOWANCE:
+    if stuck and length < DATA_ALLOWANCE:
         stuck = not is_drawing(table, history, index)
     return Drought(length, distance % REACH, prompted, bool(stuck))
 

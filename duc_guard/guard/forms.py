@@ -5,7 +5,7 @@ Test data and counting rhymes do so too, but they stop where the prompt says.
 
 from typing import NamedTuple
 
-from duc_guard.guard.allowances import LABELS_ALLOWANCE
+from duc_guard.guard.allowances import DATA_ALLOWANCE
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.quotes import in_prompts_words
 from duc_guard.guard.spans import Numbers, read_numbers, span, word_buckets
@@ -33,11 +33,12 @@ def counts_without_end(table: Records, history: Record, index: int) -> bool:
 @native
 def repeats_records(table: Records, history: Record, index: int) -> bool:
     """Whether wordy JSON or XML records, of the model's own making, come again under a rising index."""
-    tokens = span(table, history, index, LABELS_ALLOWANCE)
-    counts, words = _read_counts(table, tokens), word_buckets(table, tokens)
-    if counts.lowest <= history.allowed_items or in_prompts_words(history, words[1:]):
+    tokens = span(table, history, index, DATA_ALLOWANCE)
+    counts = _read_counts(table, tokens)
+    if counts.lowest <= history.allowed_items or not counts.indexed_records:
         return False
-    return 0 < RECORD_WORDS * counts.indexed_records <= len(words)
+    words = word_buckets(table, tokens)
+    return RECORD_WORDS * counts.indexed_records <= len(words) and not in_prompts_words(history, words[1:])
 
 
 @native

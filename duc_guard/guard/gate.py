@@ -85,15 +85,16 @@ def judge(table: Records, history: Record, index: int, token: int, verdict: Reco
     history.echoes[here] = echo = phrase.echo and not drought.prompted
     mutating = echo and total(history.echoes, index, ECHO_WINDOW) >= ECHO_COUNT
     template = follow_template(table, history, index, phrase.wordy)
-    stuck = drought.stuck or template.stuck
+    stuck = drought.stuck
     # A sentence or a long line can turn anywhere, but a short item or a counter would be misspelt.
-    can_turn = template.stuck or phrase.at_pause or not (phrase.short_items or phrase.undecided)
-    alert = tokens_since(history.since_stuck, index, (stuck and can_turn) or mutating) < memory
+    can_turn = phrase.at_pause or not (phrase.short_items or phrase.undecided)
+    certain = template.stuck or mutating
+    alert = tokens_since(history.since_stuck, index, certain or (stuck and can_turn)) < memory
     history.after_template[here] = alert and (template.stuck or history.after_template[at(index - 1)] != 0)
     if history.after_template[here] and template.length > drought.length:  # A new number is then no way out.
         drought = template
     relapse = drought.period > 0 and drought.length >= (RELAPSE_IN_PROSE if phrase.prose else RELAPSE)
-    history.hits[here] = looping = alert and (stuck or mutating or relapse)
+    history.hits[here] = looping = alert and (certain or stuck or relapse)
 
     since_hit = tokens_since(history.since_hit, index, looping)
     strain = total(history.hits, index, memory) if since_hit < memory else 0

@@ -1,6 +1,5 @@
 """Tells whether a number before a colon or a dash is a counter, as in `Step 4:`, or is the content."""
 
-from duc_guard.guard.flags import CONTEXT, Flags
 from duc_guard.guard.history import REACH, at, kinds_at
 from duc_guard.guard.native import Record, Records, native
 from duc_guard.guard.spans import read_numbers, span
@@ -10,8 +9,8 @@ DATE_WIDTH = 4
 
 
 @native
-def marks_after_content(table: Records, history: Record, index: int) -> Flags:
-    """Takes in the token. Flags the colons and dashes whose number is no counter."""
+def note_heading(table: Records, history: Record, index: int) -> None:
+    """Stores whether the token is a colon or a dash whose number is no counter."""
     kinds = kinds_at(table, history, index)
     is_mark = kinds & BITS.marker != 0 and kinds & (BITS.colon | BITS.spaced) != 0
     history.content_marks[at(index)] = (
@@ -19,10 +18,6 @@ def marks_after_content(table: Records, history: Record, index: int) -> Flags:
         and kinds_at(table, history, index - 1) & BITS.number != 0
         and (_is_date(table, history, index - 1) or not _counts(table, history, index - 1))
     )
-    marks = 0
-    for age in range(CONTEXT + 2):
-        marks |= history.content_marks[at(index - age)] << age
-    return marks
 
 
 @native

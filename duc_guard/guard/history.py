@@ -102,6 +102,12 @@ def age_of(ring: NDArray[Any], index: int, value: int, limit: int) -> int:
 
 
 @native
+def distance_to(ring: NDArray[np.int32], index: int, key: int) -> int:
+    """From `index` back to the last earlier copy of `key`, or `REACH` if there is none."""
+    return age_of(ring, index - 1, key, REACH - 1) + 1
+
+
+@native
 def total(ring: NDArray[np.int8], index: int, window: int) -> int:
     count = 0
     for age in range(window):

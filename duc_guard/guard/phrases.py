@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duc_guard.guard.allowances import CODE_ALLOWANCE, allowance
+from duc_guard.guard.allowances import allowance
 from duc_guard.guard.context import (
     Context,
     at_pause,
@@ -21,7 +21,7 @@ from duc_guard.guard.context import (
     short_items,
 )
 from duc_guard.guard.flags import CONTEXT, Flags, before, holds, latest, now, some
-from duc_guard.guard.headings import marks_after_content
+from duc_guard.guard.headings import note_heading
 from duc_guard.guard.history import KEY_BASE, KEY_MODULUS, at, recent_tokens
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.vocabulary import Kinds
@@ -54,10 +54,11 @@ class Phrase(NamedTuple):
 @native
 def read_phrase(table: Records, history: Record, index: int) -> Phrase:
     recent = recent_tokens(table, history, index, CONTEXT + 2)
+    note_heading(table, history, index)
     own = kinds_of(table, history, index, recent)
     layout = int(history.layouts[at(index - 1)])
     inline_list = layout & (_LINE_COUNTED | _LAST_LINE_COUNTED) == _LINE_COUNTED
-    context = read_context(own, marks_after_content(table, history, index), inline_list)
+    context = read_context(own, inline_list)
     history.layouts[at(index)] = layout = _next_layout(layout, own, context)
     starts = cuts(own, context)
     length = min(latest(starts) + 1, WORDS_KEY if context.wordy or context.symbols else CONTEXT)
@@ -72,7 +73,7 @@ def read_phrase(table: Records, history: Record, index: int) -> Phrase:
         wordy=context.wordy,
         figures=WORDS_KEY <= latest(own.letter) < CONTEXT,
         prose=context.prose,
-        allowance=max(allowance(own, context, recent), CODE_ALLOWANCE if layout & _FENCED else 0),
+        allowance=allowance(own, context, recent, layout & _FENCED != 0),
         at_boundary=now(context.boundary),
         ends_item=ends_item(own, context),
         short_items=short_items(own, context),

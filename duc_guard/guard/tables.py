@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duc_guard.guard.allowances import LABELS_ALLOWANCE
+from duc_guard.guard.allowances import DATA_ALLOWANCE
 from duc_guard.guard.history import NO_KEY, REACH, extend_key, kinds_at
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.spans import read_numbers, span, word_buckets
@@ -45,7 +45,7 @@ def repeats_rows(table: Records, history: Record, index: int, drought: int) -> b
     old = _old_rows(rows.keys, len(rows.keys))
     if not old or (old < history.allowed_items and drought < REACH):
         return False
-    if rows.ages[old] >= LABELS_ALLOWANCE and (is_full or drought >= LABEL_ROWS_ALLOWANCE):
+    if rows.ages[old] >= DATA_ALLOWANCE and (is_full or drought >= LABEL_ROWS_ALLOWANCE):
         return _recurs(rows.keys[:old], 0, old)  # A second copy of a table holds each row once.
     repeats = _old_rows(rows.keys[:old], SHORT_CYCLE)
     return is_full and repeats >= SHORT_CYCLE_REPEATS and rows.ages[repeats] >= SHORT_CYCLE_ALLOWANCE

@@ -3,10 +3,10 @@
 Data and arithmetic are such droughts too, so a reply is stuck only if its numbers say nothing either.
 """
 
-from duc_guard.guard.allowances import LABELS_ALLOWANCE
+from duc_guard.guard.allowances import DATA_ALLOWANCE
 from duc_guard.guard.droughts import Drought
 from duc_guard.guard.forms import COUNTING_ALLOWANCE, counts_without_end, repeats_records
-from duc_guard.guard.history import REACH, age_of, at, extend_key, kinds_at, token_at, tokens_since
+from duc_guard.guard.history import REACH, at, distance_to, extend_key, kinds_at, token_at, tokens_since
 from duc_guard.guard.native import Record, Records, native
 from duc_guard.guard.tables import SHORT_CYCLE_ALLOWANCE, repeats_rows
 from duc_guard.guard.vocabulary import BITS
@@ -24,13 +24,13 @@ def follow_template(table: Records, history: Record, index: int, wordy: bool) ->
 
     # What began in a new way stays new, which spares most tokens the search.
     is_new = not starts and history.template_droughts[at(index - 1)] == 0
-    distance = REACH if is_new else age_of(history.template_keys, index - 1, key, REACH - 1) + 1
+    distance = REACH if is_new else distance_to(history.template_keys, index, key)
     length = tokens_since(history.template_droughts, index, distance == REACH)
 
     stuck = False
     if length >= SHORT_CYCLE_ALLOWANCE and kinds & BITS.newline:
         stuck = repeats_rows(table, history, index, length)
-    if not stuck and length >= LABELS_ALLOWANCE and kinds & BITS.record and kinds & BITS.code:
+    if not stuck and length >= DATA_ALLOWANCE and kinds & BITS.record and kinds & BITS.code:
         stuck = repeats_records(table, history, index)
     if not stuck and length >= COUNTING_ALLOWANCE and kinds & _CUTS and wordy:
         stuck = counts_without_end(table, history, index)

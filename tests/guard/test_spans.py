@@ -16,3 +16,10 @@ def test_numbers_are_read_whole_however_they_are_split(base, chat, parts):
         tokens = np.array(language.encode("".join(f"{gap}{number}" for gap, number in parts)), np.int64)
         numbers = compiled(language.vocabulary.table, tokens)
         assert numbers.values.tolist() == [number % NUMBER_MODULUS for _, number in parts]
+        assert numbers.digits.tolist() == [len(str(number)) for _, number in parts]
+
+
+def test_a_frame_is_what_stands_before_a_number_whatever_the_spaces(language):
+    tokens = np.array(language.encode("0 kg 7 kg   12345 cm 8 kg 9"), np.int64)
+    _, first, wider, other, again = compiled(language.vocabulary.table, tokens).frames
+    assert first == wider == again != other
