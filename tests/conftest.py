@@ -4,6 +4,8 @@ from functools import cache
 import pytest
 
 os.environ["NUMBA_BOUNDSCHECK"] = "1"  # So that a stray index in compiled code fails a test.
+if "PYTEST_XDIST_WORKER" in os.environ:  # Workers whose threads compete run many times slower.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session")

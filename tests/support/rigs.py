@@ -10,6 +10,8 @@ import urllib.request
 from importlib.metadata import distribution
 from pathlib import Path
 
+from filelock import FileLock
+
 ROOT = Path(__file__).parents[2]
 CACHE = ROOT / ".cache"
 # vLLM switches Triton off unless it has a CPU backend, although its interpreter needs none.
@@ -22,6 +24,7 @@ backends["cpu"] = SimpleNamespace(
 """
 
 
+@FileLock(CACHE / "rigs.lock")  # Parallel workers share the cache.
 def environment(rig="0.32"):
     """`rig` is "0.32" (the CPU build, runner V1), "0.32-v2", "0.36" (its own code, on 0.32's kernels),
     or "gpu" (the installed vLLM, as it is)."""
@@ -69,7 +72,6 @@ def _newest_source():
     folder = CACHE / f"vllm-{locked['version']}"
     if folder.exists():
         return folder
-    CACHE.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as work:
         archive, _ = urllib.request.urlretrieve(locked["sdist"]["url"], Path(work) / "source.tar.gz")
         assert f"sha256:{hashlib.sha256(archive.read_bytes()).hexdigest()}" == locked["sdist"]["hash"]
