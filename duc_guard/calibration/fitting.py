@@ -158,7 +158,8 @@ def _lesson(
     lesson = _Lesson(cache, tokens, whole_mask, levels, looping, torch.empty(0), torch.empty(0))
     logits = lesson.logits(model)
     unedited = logits.log_softmax(1)
-    damp_(logits, decision.adjustments[is_open])
+    for row, adjustment in zip(logits, decision.adjustments[is_open], strict=True):
+        damp_(row, adjustment)
     _favour_words_(logits, unedited, model)
     if model.end_tokens:
         line_ends = model.vocabulary.kinds.newline[logits.argmax(1).clamp(max=model.vocabulary.blank).cpu()]

@@ -29,17 +29,19 @@ ADJUSTMENT = np.dtype(
 
 
 def adjust_(logits: Tensor, adjustments: Records) -> None:
-    if (adjustments["scale"] != 1).any():
-        damp_(logits, adjustments)
-        logits.mul_(torch.from_numpy(adjustments["scale"][:, None]).to(logits))
+    """Row by row, since few gates are open at once."""
+    for row, scale in enumerate(adjustments["scale"].tolist()):
+        if scale != 1:
+            damp_(logits[row], adjustments[row]).mul_(scale)
 
 
-def damp_(logits: Tensor, adjustments: Records) -> None:
-    counts = adjustments["count"]
-    tokens = adjustments["tokens"][:, : counts.max(initial=0)]
-    rows, places = ((np.arange(tokens.shape[1]) < counts[:, None]) & (tokens < logits.shape[1])).nonzero()
-    cells = tuple(torch.from_numpy(index).to(logits.device) for index in (rows, tokens[rows, places]))
-    logits[cells] -= torch.from_numpy(adjustments["losses"][rows, places]).to(logits)
+def damp_(logits: Tensor, adjustment: Record) -> Tensor:
+    """For one row."""
+    count = adjustment["count"]
+    tokens, losses = adjustment["tokens"][:count], adjustment["losses"][:count]
+    real = tokens < logits.shape[0]
+    places, amounts = torch.from_numpy(tokens[real]), torch.from_numpy(losses[real])
+    return logits.index_add_(0, places.to(logits.device), amounts.to(logits), alpha=-1)
 
 
 @native

@@ -93,15 +93,14 @@ class Edit(nn.Module):
     def _encode(self, stream: Tensor) -> Tensor:
         drive = functional.linear(stream, self.encoder, self.bias)
         active = drive > self.threshold
-        if self.top_k:
-            active = active & (drive >= drive.topk(self.top_k).values[..., -1:])
+        if not self.top_k:
+            return drive * active
+        active = active & (drive >= drive.topk(self.top_k).values[..., -1:])
         return (drive * active)[..., : len(self.decoder)]
 
     def forward(self, stream: Tensor, weights: Tensor) -> Tensor:
         """The change to the stream: exactly zero in rows whose weights, [..., terms], are zero."""
-        # Summed term by term, the compiler fuses this into one kernel.
-        terms = weights[..., None]
-        amounts = self.activations(stream) * (terms * self.gains).sum(-2) + (terms * self.offsets).sum(-2)
+        amounts = self.activations(stream) * (weights @ self.gains) + weights @ self.offsets
         return (amounts @ self.decoder).nan_to_num(0.0, 0.0, 0.0)
 
 

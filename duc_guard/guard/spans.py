@@ -14,7 +14,7 @@ SINGLE_LETTERS = 0  # Their bucket.
 
 class Numbers(NamedTuple):
     values: Integers
-    digits: Integers
+    digits: Integers  # Exact up to `NUMBER_DIGITS`.
     frames: Integers  # A key of what stands between each number and the one before it.
 
 

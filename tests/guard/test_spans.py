@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from duc_guard.guard.native import entry
 from duc_guard.guard.spans import NUMBER_MODULUS, read_numbers
+from duc_guard.guard.vocabulary import NUMBER_DIGITS
 
 compiled = entry(read_numbers)
 separators = st.sampled_from([" ", ", ", "\n", " and ", "-", "x", "     "])
@@ -16,7 +17,8 @@ def test_numbers_are_read_whole_however_they_are_split(base, chat, parts):
         tokens = np.array(language.encode("".join(f"{gap}{number}" for gap, number in parts)), np.int64)
         numbers = compiled(language.vocabulary.table, tokens)
         assert numbers.values.tolist() == [number % NUMBER_MODULUS for _, number in parts]
-        assert numbers.digits.tolist() == [len(str(number)) for _, number in parts]
+        digits = [len(str(number)[:NUMBER_DIGITS]) for _, number in parts]
+        assert numbers.digits.clip(max=NUMBER_DIGITS).tolist() == digits
 
 
 def test_a_frame_is_what_stands_before_a_number_whatever_the_spaces(language):

@@ -40,6 +40,7 @@ class Driver:
         self._controller = Controller(served.vocabulary, slots)
         on_gpu = self._device.type != "cpu"
         self._exchange = Exchange(self._controller, slots * (1 + drafts), len(editor.weights), pinned=on_gpu)
+        self._adjustments = self._exchange.decisions["adjustment"]
         self._exchange.prompt_lengths.fill(_UNGUARDED)
         self._recomputed: dict[int, Tensor] = {}  # Weights of the rows that a resumed reply has behind it.
         self._side = side_stream(self._device)
@@ -48,7 +49,7 @@ class Driver:
         if on_gpu:  # A CPU build need not have Triton.
             from duc_guard.serving.worker.logits_kernel import LogitsKernel
 
-            self._kernel = LogitsKernel(self._exchange.decisions["adjustment"], self._device)
+            self._kernel = LogitsKernel(self._adjustments, self._device)
 
     def admit(
         self,
@@ -112,5 +113,5 @@ class Driver:
         if self._kernel:
             self._kernel.adjust_(logits, share)
         else:
-            chosen = slice(len(logits)) if share is None else share.numpy()
-            adjust_(logits, self._exchange.decisions["adjustment"][chosen])
+            chosen = slice(logits.shape[0]) if share is None else share.numpy()
+            adjust_(logits, self._adjustments[chosen])

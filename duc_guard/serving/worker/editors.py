@@ -57,7 +57,7 @@ def _visit_site(block: Any, _inputs: Any, output: Output) -> Any:
 
 
 def _change(edits: Sequence[Edit] | nn.ModuleList, stream: Tensor, weights: Tensor) -> Tensor:
-    first, *others = (edit(stream, weights) for edit in edits)
+    first, *others = (edit.forward(stream, weights) for edit in edits)
     change: Tensor = sum(others, first)
     return change
 
@@ -127,43 +127,45 @@ def _edit_when_judged(
 
 
 class _OpenRows(NamedTuple):
-    rows: Tensor | None  # None if all are open.
+    rows: Tensor
     weights: Tensor
-    terms: frozenset[int]
+    terms: tuple[bool, ...]  # Whether any row has the term.
 
 
 class SparseEditor(Editor):
     """Edits only the rows whose gate is open, through an operator that the compiler cannot see into."""
 
     writer: ClassVar[SparseEditor | None] = None  # The editor with weights for the step that is running.
+    _open: _OpenRows
 
     def __init__(self, max_tokens: int, device: torch.device) -> None:
         super().__init__(max_tokens, device)
         self._edits: dict[int, list[Edit]] = {}
         self._edits_for = cache(self._merge_for)
-        self._open: _OpenRows | None = None
 
     def _site(self, edits: list[Edit], summed: bool) -> nn.Module:
         self._edits[edits[0].layer] = edits
         return _SparseSite(edits[0].layer, summed)
 
     def begin(self, weights: Tensor) -> None:
-        super().begin(weights)
-        SparseEditor.writer = self if weights.numpy().any() else None
-        self._open = None
+        self.weights = weights  # No graph holds their address, so they need no copy.
 
-    def write(self, rows: Tensor, weights: Tensor) -> None:
-        super().write(rows, weights)
-        SparseEditor.writer = self
+    def ready(self) -> None:
+        weights = self.weights.numpy()
+        SparseEditor.writer = self if np.count_nonzero(weights) else None
+        if SparseEditor.writer:
+            rows, terms = np.flatnonzero(weights.any(1)), tuple(map(bool, weights.any(axis=0).flat))
+            self._open = _OpenRows(torch.from_numpy(rows), torch.from_numpy(weights[rows]), terms)
 
     def clear(self) -> None:
         SparseEditor.writer = None
 
     def edit_(self, hidden: Tensor, residual: Tensor | None, layer: int) -> None:
-        rows, weights, terms = self._open = self._open or self._open_rows(hidden)
+        rows, weights, terms = self._open
         if not (edits := self._edits_for(layer, terms)):
             return
-        if rows is None:
+        weights = weights.to(hidden.dtype)
+        if rows.shape[0] == hidden.shape[-2]:
             hidden += _change(edits, hidden if residual is None else hidden + residual, weights)
             return
         stream = hidden.index_select(-2, rows)
@@ -171,18 +173,9 @@ class SparseEditor(Editor):
             stream += residual.index_select(-2, rows)
         hidden.index_add_(-2, rows, _change(edits, stream, weights))
 
-    def _open_rows(self, hidden: Tensor) -> _OpenRows:
-        weights = self.weights.numpy()[: hidden.shape[-2]]
-        rows = np.flatnonzero(weights.any(1))
-        return _OpenRows(
-            None if len(rows) == len(weights) else torch.from_numpy(rows),
-            torch.from_numpy(weights[rows]).to(hidden.dtype),
-            frozenset(np.flatnonzero(weights.any(0)).tolist()),
-        )
-
-    def _merge_for(self, layer: int, terms: frozenset[int]) -> list[Edit]:
+    def _merge_for(self, layer: int, terms: tuple[bool, ...]) -> list[Edit]:
         """Most of a guard's units are the probe's, which no other mode needs."""
-        return merge([edit for edit in self._edits[layer] if terms & edit.terms])
+        return merge([edit for edit in self._edits[layer] if any(terms[term] for term in edit.terms)])
 
 
 class _SparseSite(nn.Module):
