@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 Normalisation = Literal["none", "layer_norm", "constant_norm_rescale"]
@@ -22,7 +22,7 @@ class Term(IntEnum):
     INDUCTION = 3
 
 
-class Edit(nn.Module):
+class Edit:
     """Adds Σᵢ (gainᵢ · fᵢ(h) + offsetᵢ) · decoderᵢ to the stream h that enters block `layer`.
 
     A unit fᵢ is an SAE feature or a probe direction. A gain of -1 deactivates it; an offset steers.
@@ -39,10 +39,9 @@ class Edit(nn.Module):
     def __init__(
         self, layer: int, normalisation: Normalisation = "none", top_k: int | None = None, **tensors: Tensor
     ) -> None:
-        super().__init__()
         self.layer, self.normalisation, self.top_k = layer, normalisation, top_k
         for name in TENSORS:
-            self.register_buffer(name, tensors[name], persistent=False)
+            setattr(self, name, tensors[name])
 
     @property
     def is_plain(self) -> bool:
@@ -60,7 +59,7 @@ class Edit(nn.Module):
     def with_tensors(self, **tensors: Tensor) -> Edit:
         return Edit(self.layer, self.normalisation, self.top_k, **(self.tensors() | tensors))
 
-    def copy_to(self, device: torch.device | str, dtype: torch.dtype) -> Edit:
+    def copy_to(self, device: torch.device | str, dtype: torch.dtype | None = None) -> Edit:
         return self.with_tensors(
             **{name: tensor.to(device, dtype) for name, tensor in self.tensors().items()}
         )
@@ -98,7 +97,7 @@ class Edit(nn.Module):
         active = active & (drive >= drive.topk(self.top_k).values[..., -1:])
         return (drive * active)[..., : len(self.decoder)]
 
-    def forward(self, stream: Tensor, weights: Tensor) -> Tensor:
+    def __call__(self, stream: Tensor, weights: Tensor) -> Tensor:
         """The change to the stream: exactly zero in rows whose weights, [..., terms], are zero."""
         amounts = self.activations(stream) * (weights @ self.gains) + weights @ self.offsets
         return (amounts @ self.decoder).nan_to_num(0.0, 0.0, 0.0)

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from duc_guard.errors import UserError
@@ -51,7 +53,9 @@ class StreamEditor:
             yield
 
     def _editor(self, layer: int) -> Callable[[Tensor], Tensor | None]:
-        edits = [edit for edit in self._edits if edit.layer == layer]
+        @cache
+        def edits_on(device: torch.device) -> list[Edit]:
+            return [edit.copy_to(device) for edit in self._edits if edit.layer == layer]
 
         def visit(stream: Tensor) -> Tensor | None:
             if self.weights is None:
@@ -60,8 +64,8 @@ class StreamEditor:
             rows = weights.any(-1).nonzero(as_tuple=True)
             chosen = stream[rows]
             change = sum(
-                edit.to(stream.device)(chosen.to(edit.decoder.dtype), weights[rows].to(edit.decoder.dtype))
-                for edit in edits
+                edit(chosen.to(edit.decoder.dtype), weights[rows].to(edit.decoder.dtype))
+                for edit in edits_on(stream.device)
             )
             return stream.index_put(rows, (chosen + change).to(stream.dtype))
 

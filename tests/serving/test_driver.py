@@ -71,7 +71,7 @@ class NoReads(TorchDispatchMode):
         return operator(*args, **kwargs or {})
 
 
-def test_the_form_that_a_gpu_runs_never_reads_a_tensor_back(tiny):
+def test_the_form_that_a_gpu_runs_is_one_graph_and_never_reads_a_tensor_back(tiny):
     class Block(nn.Module):
         def forward(self, stream):
             return stream
@@ -82,4 +82,6 @@ def test_the_form_that_a_gpu_runs_never_reads_a_tensor_back(tiny):
     with NoReads():
         looping_driver(tiny, editor).before_sampling(torch.zeros(3, VOCABULARY))
         edited = blocks[0](stream)
+    traced = torch.compile(lambda stream: blocks[0](stream), fullgraph=True, backend="eager")
+    assert torch.equal(traced(stream), edited)
     assert (edited != stream).any(1).tolist() == [True, False, False]

@@ -48,7 +48,7 @@ class Zeroed(Guide):
     def _zero(self, stream: Tensor) -> Tensor | None:
         if self._now is None:
             return None
-        edit = self._edit.to(stream.device)
+        edit = self._edit = self._edit.copy_to(stream.device)
         amounts = edit.activations(stream.float()) * self._now.to(stream.device)
         return (stream - amounts @ edit.decoder).to(stream.dtype)
 

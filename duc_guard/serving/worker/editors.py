@@ -56,8 +56,19 @@ def _visit_site(block: Any, _inputs: Any, output: Output) -> Any:
     return block.duc_guard(output)
 
 
+class _Buffered(Edit, nn.Module):
+    """An edit for a graph: the compiler knows that buffers stay in place. They are slower to look up."""
+
+    def __init__(self, edit: Edit) -> None:
+        nn.Module.__init__(self)
+        buffers = {
+            name: nn.Buffer(part.contiguous(), persistent=False) for name, part in edit.tensors().items()
+        }
+        Edit.__init__(self, edit.layer, edit.normalisation, edit.top_k, **buffers)
+
+
 def _change(edits: Sequence[Edit] | nn.ModuleList, stream: Tensor, weights: Tensor) -> Tensor:
-    first, *others = (edit.forward(stream, weights) for edit in edits)
+    first, *others = (edit(stream, weights) for edit in edits)
     change: Tensor = sum(others, first)
     return change
 
@@ -77,7 +88,7 @@ class _TracedSite(nn.Module):
 
     def __init__(self, edits: list[Edit], weights: Tensor, summed: bool) -> None:
         super().__init__()
-        self.edits, self.summed = nn.ModuleList(edits), summed
+        self.edits, self.summed = nn.ModuleList(map(_Buffered, edits)), summed
         self.register_buffer("weights", weights, persistent=False)
 
     def forward(self, output: Output) -> Output:
@@ -103,8 +114,7 @@ class _KernelSite(nn.Module):
 
     def __init__(self, edit: Edit, weights: Tensor, summed: bool, first: bool) -> None:
         super().__init__()
-        self.edit = edit.with_tensors(**{name: part.contiguous() for name, part in edit.tensors().items()})
-        self.summed, self.first = summed, first
+        self.edit, self.summed, self.first = _Buffered(edit), summed, first
         self.register_buffer("weights", weights, persistent=False)
 
     def forward(self, output: Output) -> Output:

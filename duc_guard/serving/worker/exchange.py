@@ -36,7 +36,7 @@ class Exchange:
     def decide(self, side: InTurn, slots: Tensor, rows: Tensor, positions: Tensor, tokens: Tensor) -> None:
         """Queues the decisions on `rows` of a step, which belong to `slots`."""
         for buffer, values in zip(self._inputs, (slots, rows, positions, tokens), strict=True):
-            buffer[: len(values)].copy_(values, non_blocking=True)
+            buffer[: values.shape[0]].copy_(values, non_blocking=True)
         side.call(self._callback, self._addresses.ctypes.data)
 
 

@@ -1,4 +1,4 @@
-"""`Edit.forward` as two Triton kernels, which return at once from rows whose gates are shut.
+"""An `Edit` as two Triton kernels, which return at once from rows whose gates are shut.
 
 Only a kernel can skip work inside a CUDA graph, where the host sees no gate.
 """
