@@ -87,10 +87,11 @@ def read_context(own: Kinds[Flags], inline_list: bool) -> Context:
     after_initial = before(own.initial) & (~before(own.glued) | ~earlier(letter))  # as in `U.S.`
     boundary = newline | (own.stop & ((before(letter) & ~after_initial) | after_figure))
     comma = own.comma & before(letter)
+    call = own.bracket & ~own.marker & ~own.spaced & before(letter)  # as in `forward(100)`
     return Context(
         wordy=wordy,
         symbols=not some(letter | number),
-        prose=wordy and count(own.code | indented) <= 1,
+        prose=wordy and count(own.code | indented | call) <= 1,
         comma_list=count(comma & newest(latest(boundary & ~1))) >= LIST_COMMAS,
         starts_word=starts_word,
         marker=markers,

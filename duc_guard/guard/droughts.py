@@ -10,7 +10,7 @@ from duc_guard.guard.cycles import ITEM_TOKENS, is_cycling, note_item
 from duc_guard.guard.draws import is_drawing
 from duc_guard.guard.history import NO_KEY, REACH, age_of, at, distance_to, tokens_since, total
 from duc_guard.guard.native import Record, Records, native
-from duc_guard.guard.phrases import Phrase
+from duc_guard.guard.phrases import WORDS_KEY, Phrase
 from duc_guard.guard.quotes import QUOTE_SLACK, in_prompts_words, prompt_copies
 from duc_guard.guard.spans import span, word_buckets
 
@@ -54,6 +54,10 @@ def follow_drought(table: Records, history: Record, index: int, phrase: Phrase) 
         whole = silence < ITEM_TOKENS and history.wholes[at(index - silence)]
         lasting = length >= (LONG_IN_PROSE if phrase.prose else LONG) and third_copy + LEAD >= length // 2
         stuck = whole or lasting or (phrase.prose and is_cycling(history, index))
+    if phrase.prose and not (stuck or prompted):
+        copied = max(2 * distance, phrase.allowance)
+        in_reach = copied < length + WORDS_KEY and copied + distance <= REACH
+        stuck = in_reach and _has_period(history, index, distance, copied)
     if stuck and length < DATA_ALLOWANCE:
         stuck = not is_drawing(table, history, index)
     return Drought(length, distance % REACH, prompted, bool(stuck))
@@ -77,6 +81,18 @@ def _is_prompted(
         return False
     items = total(history.item_ends, index, int(history.since_reasoning[at(index)]))
     return bool(items < history.allowed_items)
+
+
+@native
+def _has_period(history: Record, index: int, period: int, length: int) -> bool:
+    """Whether the last `length` tokens each copy the one `period` before, and none the prompt.
+
+    Keys see that late where a loop begins within a sentence, since its first ones hold words from before it.
+    """
+    for later in range(index, index - length, -1):
+        if history.quoted[at(later)] or history.tokens[at(later)] != history.tokens[at(later - period)]:
+            return False
+    return True
 
 
 @native

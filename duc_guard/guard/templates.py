@@ -11,7 +11,7 @@ from duc_guard.guard.native import Record, Records, native
 from duc_guard.guard.tables import SHORT_CYCLE_ALLOWANCE, repeats_rows
 from duc_guard.guard.vocabulary import BITS
 
-_CUTS = BITS.newline | BITS.stop | BITS.record
+_CUTS = BITS.newline | BITS.stop | BITS.record | BITS.citation
 
 
 @native
@@ -32,6 +32,6 @@ def follow_template(table: Records, history: Record, index: int, wordy: bool) ->
         stuck = repeats_rows(table, history, index, length)
     if not stuck and length >= DATA_ALLOWANCE and kinds & BITS.record and kinds & BITS.code:
         stuck = repeats_records(table, history, index)
-    if not stuck and length >= COUNTING_ALLOWANCE and kinds & _CUTS and wordy:
+    if not stuck and length >= COUNTING_ALLOWANCE and kinds & (_CUTS if wordy else BITS.citation):
         stuck = counts_without_end(table, history, index)
     return Drought(length, distance % REACH, False, stuck)

@@ -49,6 +49,7 @@ class Kinds[Value](NamedTuple):
     tag: Value  # holds the bracket and the start of the name, as in `<li`
     opens_end_tag: Value
     closes_tag: Value
+    citation: Value  # can end one, as in `[12]`
     fence: Value  # begins or ends a block of code
     name: Value  # reads as a name in code if a number is glued to it
 
@@ -81,6 +82,7 @@ _PATTERNS = Kinds(
     tag=regex.compile(r"</?\p{L}"),
     opens_end_tag=regex.compile(r"(?s).*</$"),
     closes_tag=regex.compile(r"(?s).*>"),
+    citation=regex.compile(r"\]"),
     fence=regex.compile(r"(?s).*``"),  # The third mark may go with the line break.
     name=regex.compile(r" ?[a-z]+$|.*_$"),
     punctuation=regex.compile(r"(?s).*[][(){}<>\"'`,;!?@$%&]"),

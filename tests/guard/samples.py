@@ -141,6 +141,7 @@ WANTED = {
         (f"Try x = {number}. That is too small, so we go on." for number in range(20, 40)), "Step {}: {}\n\n"
     ),
     "verse sung three times": "For he's a jolly good fellow,\n" * 3 + "Which nobody can deny.",
+    "drawing commands": "forward(100)\nright(90)\n" * 4,
     "short output": "This prints:\n" + "Hello, World!\n" * 5,
     "champions by year": "".join(f"{year}: Golden State Warriors\n" for year in range(2010, 2020)),
     "champions by season": "".join(f"- 20{n}-{n + 1}: Golden State Warriors\n" for n in range(10, 20)),

@@ -16,6 +16,8 @@ FORMS = {
     "functions": "def test_{0}(self):\n    assert find({0}, 7) == 'Leek'\n\n",
     "trials": "Then we try x = {0}, which fails. ",
     "bare counter": "#{0} Red onion\n",
+    "citations": "[{0}]",
+    "listed citations": "[{0}], ",
 }
 
 
@@ -25,7 +27,7 @@ def filled(form, numbers):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_form_whose_numbers_only_count_is_a_loop_in_the_end(language, form):
-    reply = language.encode(filled(form, range(1, 600)))
+    reply = language.encode(filled(form, range(1, 1200)))
     verdict = replay(language.vocabulary, language.encode("Name 50 foods of 2027, by 10:00."), reply)
     free = max(2048, len(language.encode(filled(form, range(1, 101)))))
     assert free <= opening(verdict) < free + 100
@@ -44,6 +46,12 @@ def test_a_form_may_count_down_or_hold_data(language, form):
 def test_a_form_may_count_as_far_as_the_prompt_says(language, prompt):
     reply = language.encode(filled("trials", range(600)))
     assert first_open(language.vocabulary, language.encode(prompt), reply) is None
+
+
+@pytest.mark.parametrize("separator", [", ", "\n", " "])
+def test_plain_counting_is_never_a_loop(language, separator):
+    reply = language.encode(separator.join(map(str, range(2500))))
+    assert first_open(language.vocabulary, [], reply) is None
 
 
 def test_only_after_a_form_was_a_loop_does_another_reopen_it_at_once(language):

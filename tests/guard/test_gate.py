@@ -5,6 +5,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from duc_guard.guard.allowances import WORDS_ALLOWANCE
 from duc_guard.guard.controller import Controller
 from duc_guard.guard.gate import first_open, opening, replay
 from duc_guard.guard.history import RING
@@ -48,6 +49,16 @@ def test_opens_as_the_third_copy_ends_whatever_separates_the_copies(language, se
     copies = language.encode("".join(sentence + each for each in separators) + sentence)
     opened = first_open(language.vocabulary, [], copies + language.encode(" " + sentence))
     assert abs(opened - len(copies)) <= 3
+
+
+def test_opens_as_the_third_copy_ends_where_a_loop_begins_within_a_sentence(language):
+    lead, clause = (
+        language.encode("So they told us"),
+        language.encode(" that the ferry had gone and the fog was down over the harbour and"),
+    )
+    assert first_open(language.vocabulary, [], lead + clause * 4) == len(lead + clause * 3) - 1
+    short = language.encode(" that the fog was down and")
+    assert first_open(language.vocabulary, [], lead + short * 9) == len(lead + short) + WORDS_ALLOWANCE - 1
 
 
 def test_a_table_opens_it_at_the_end_of_a_row_and_then_strains_it(language):
