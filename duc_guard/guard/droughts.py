@@ -85,7 +85,7 @@ def _is_prompted(
 
 @native
 def _has_period(history: Record, index: int, period: int, length: int) -> bool:
-    """Whether the last `length` tokens each copy the one `period` before, and none the prompt.
+    """Whether the last `length` tokens each copy the one `period` before, and none quotes the prompt.
 
     Keys see that late where a loop begins within a sentence, since its first ones hold words from before it.
     """

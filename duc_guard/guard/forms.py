@@ -24,9 +24,13 @@ class Counts(NamedTuple):
 
 
 @native
-def counts_without_end(table: Records, history: Record, index: int) -> bool:
-    """Whether one form fills the allowance, and its counts are past every goal."""
-    counts = _read_counts(table, span(table, history, index, COUNTING_ALLOWANCE))
+def counts_without_end(table: Records, history: Record, index: int, wordy: bool) -> bool:
+    """Whether one form fills the allowance, and its counts are past every goal.
+
+    With no words it must hold one number, as a citation does, since more make the row of a matrix.
+    """
+    tokens = span(table, history, index, COUNTING_ALLOWANCE)
+    counts = _read_counts(table, tokens, MOST_NUMBERS_IN_A_ROUND if wordy else 1)
     return bool(counts.lowest > max(history.allowed_count, HIGHEST_FREE_COUNT))
 
 
@@ -34,7 +38,7 @@ def counts_without_end(table: Records, history: Record, index: int) -> bool:
 def repeats_records(table: Records, history: Record, index: int) -> bool:
     """Whether wordy JSON or XML records, of the model's own making, come again under a rising index."""
     tokens = span(table, history, index, DATA_ALLOWANCE)
-    counts = _read_counts(table, tokens)
+    counts = _read_counts(table, tokens, MOST_NUMBERS_IN_A_ROUND)
     if counts.lowest <= history.allowed_items or not counts.indexed_records:
         return False
     words = word_buckets(table, tokens)
@@ -42,10 +46,10 @@ def repeats_records(table: Records, history: Record, index: int) -> bool:
 
 
 @native
-def _read_counts(table: Records, tokens: Integers) -> Counts:
+def _read_counts(table: Records, tokens: Integers, longest_round: int) -> Counts:
     numbers = read_numbers(table, tokens)
     values = numbers.values
-    for period in range(1, min((len(values) - 1) // FEWEST_ROUNDS, MOST_NUMBERS_IN_A_ROUND) + 1):
+    for period in range(1, min((len(values) - 1) // FEWEST_ROUNDS, longest_round) + 1):
         if _steps_evenly(numbers, period):
             rising = lowest = steps = 0
             for place in range(len(values) - period, len(values)):

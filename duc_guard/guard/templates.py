@@ -33,5 +33,5 @@ def follow_template(table: Records, history: Record, index: int, wordy: bool) ->
     if not stuck and length >= DATA_ALLOWANCE and kinds & BITS.record and kinds & BITS.code:
         stuck = repeats_records(table, history, index)
     if not stuck and length >= COUNTING_ALLOWANCE and kinds & (_CUTS if wordy else BITS.citation):
-        stuck = counts_without_end(table, history, index)
+        stuck = counts_without_end(table, history, index, wordy)
     return Drought(length, distance % REACH, False, stuck)

@@ -54,6 +54,13 @@ def test_plain_counting_is_never_a_loop(language, separator):
     assert first_open(language.vocabulary, [], reply) is None
 
 
+@pytest.mark.parametrize("width", [2, 30, 1500])
+@pytest.mark.parametrize("indent", [None, 1])
+def test_nor_is_a_matrix_that_counts(language, width, indent):
+    matrix = [list(range(first, first + width)) for first in range(0, 3000, width)]
+    assert first_open(language.vocabulary, [], language.encode(json.dumps(matrix, indent=indent))) is None
+
+
 def test_only_after_a_form_was_a_loop_does_another_reopen_it_at_once(language):
     escape, again = language.encode(STORY * 2), language.encode(filled("bare counter", range(1, 30)))
     for loop, reopens in ((filled("trials", range(600)), True), ("It is what it is. " * 9, False)):
