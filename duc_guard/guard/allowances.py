@@ -24,7 +24,8 @@ def allowance(own: Kinds[Flags], context: Context, recent: Integers, fenced: boo
         return DATA_ALLOWANCE
     if _is_bare_markup(own):
         return NUMBERS_ALLOWANCE
-    if context.prose or (not some(~own.space) and some(own.newline)):
+    blank_lines = not some(~own.space) and count(own.newline) > 1  # After one, it is deep indentation.
+    if context.prose or blank_lines:
         return CODE_ALLOWANCE if fenced else WORDS_ALLOWANCE
     if context.symbols and count(own.listing) >= PUNCTUATED:
         return NUMBERS_ALLOWANCE

@@ -111,6 +111,7 @@ LOOPS = {
     "csv": numbered(["Red onion,A sweet bulb"] * 20, "{},{}\n"),
     "tsv": numbered(["Red onion\tA sweet bulb"] * 20, "{}\t{}\n"),
     "sql rows": numbered(["'Red onion', 'A sweet bulb'"] * 20, "  ({}, {}),\n"),
+    "indented blank lines": '{"id": 7,' + ("\n" + " " * 40) * 200,
     "comma list": ", ".join(rng.choice(FOODS).lower() for _ in range(80)),
 }
 WANTED = {
@@ -176,6 +177,7 @@ WANTED = {
     "doubling": "谢谢，我们慢慢看看，好好想想。",
     "base64": base64.b64encode(b"RIFF" + bytes(300)).decode(),
     "dot leaders": "".join(f"{food} {'. ' * 45}{page}\n" for page, food in enumerate(FOODS)),
+    "deep indentation": "".join(f"{' ' * 40}{food.lower()}(\n{' ' * 44})\n" for food in FOODS),
     "padding": "name" + " " * 120 + "value",
     "blank table": "| Name | Day | Room |\n" + "| | | |\n" * 25,
     "parity table": numbered(["No | Odd", "Yes | Even"] * 50, "| {} | {} |\n"),
