@@ -92,10 +92,10 @@ class Edit:
     def _encode(self, stream: Tensor) -> Tensor:
         drive = functional.linear(stream, self.encoder, self.bias)
         active = drive > self.threshold
-        if not self.top_k:
-            return drive * active
-        active = active & (drive >= drive.topk(self.top_k).values[..., -1:])
-        return (drive * active)[..., : len(self.decoder)]
+        if self.top_k:
+            active = active & (drive >= drive.topk(self.top_k).values[..., -1:])
+            drive, active = drive[..., : len(self.decoder)], active[..., : len(self.decoder)]
+        return drive * active
 
     def __call__(self, stream: Tensor, weights: Tensor) -> Tensor:
         """The change to the stream: exactly zero in rows whose weights, [..., terms], are zero."""

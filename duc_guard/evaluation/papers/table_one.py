@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import cache
 from itertools import product
 from typing import Any, TypedDict
 
@@ -36,11 +37,12 @@ class Zeroed(Guide):
     """Takes the units `chosen[i]` of `edit` out of the stream at reply `i`'s own tokens."""
 
     def __init__(self, model: LanguageModel, edit: Edit, chosen: Tensor) -> None:
-        self._blocks, self._edit, self._chosen = model.blocks, edit, chosen
+        self._blocks, self._layer, self._chosen = model.blocks, edit.layer, chosen
+        self._edit_on = cache(edit.copy_to)
         self._now: Tensor | None = None
 
     def attached(self) -> AbstractContextManager[Any]:
-        return on_stream(self._blocks, self._edit.layer, self._zero)
+        return on_stream(self._blocks, self._layer, self._zero)
 
     def before_forward(self, step: Step) -> None:
         self._now = None if step.first else self._chosen[step.items.cpu(), None]
@@ -48,7 +50,7 @@ class Zeroed(Guide):
     def _zero(self, stream: Tensor) -> Tensor | None:
         if self._now is None:
             return None
-        edit = self._edit = self._edit.copy_to(stream.device)
+        edit = self._edit_on(stream.device)
         amounts = edit.activations(stream.float()) * self._now.to(stream.device)
         return (stream - amounts @ edit.decoder).to(stream.dtype)
 

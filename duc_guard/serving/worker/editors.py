@@ -139,7 +139,7 @@ def _edit_when_judged(
 class _OpenRows(NamedTuple):
     rows: Tensor
     weights: Tensor
-    terms: tuple[bool, ...]  # Whether any row has the term.
+    terms: frozenset[int]
 
 
 class SparseEditor(Editor):
@@ -152,9 +152,10 @@ class SparseEditor(Editor):
         super().__init__(max_tokens, device)
         self._edits: dict[int, list[Edit]] = {}
         self._edits_for = cache(self._merge_for)
+        self._dtype = self.weights.dtype
 
     def _site(self, edits: list[Edit], summed: bool) -> nn.Module:
-        self._edits[edits[0].layer] = edits
+        self._edits[edits[0].layer], self._dtype = edits, edits[0].decoder.dtype
         return _SparseSite(edits[0].layer, summed)
 
     def begin(self, weights: Tensor) -> None:
@@ -164,8 +165,12 @@ class SparseEditor(Editor):
         weights = self.weights.numpy()
         SparseEditor.writer = self if np.count_nonzero(weights) else None
         if SparseEditor.writer:
-            rows, terms = np.flatnonzero(weights.any(1)), tuple(map(bool, weights.any(axis=0).flat))
-            self._open = _OpenRows(torch.from_numpy(rows), torch.from_numpy(weights[rows]), terms)
+            rows = np.flatnonzero(weights.any(1))
+            self._open = _OpenRows(
+                torch.from_numpy(rows),
+                torch.from_numpy(weights[rows]).to(self._dtype),
+                frozenset(np.flatnonzero(weights.any(0)).tolist()),
+            )
 
     def clear(self) -> None:
         SparseEditor.writer = None
@@ -174,7 +179,6 @@ class SparseEditor(Editor):
         rows, weights, terms = self._open
         if not (edits := self._edits_for(layer, terms)):
             return
-        weights = weights.to(hidden.dtype)
         if rows.shape[0] == hidden.shape[-2]:
             hidden += _change(edits, hidden if residual is None else hidden + residual, weights)
             return
@@ -183,9 +187,9 @@ class SparseEditor(Editor):
             stream += residual.index_select(-2, rows)
         hidden.index_add_(-2, rows, _change(edits, stream, weights))
 
-    def _merge_for(self, layer: int, terms: tuple[bool, ...]) -> list[Edit]:
+    def _merge_for(self, layer: int, terms: frozenset[int]) -> list[Edit]:
         """Most of a guard's units are the probe's, which no other mode needs."""
-        return merge([edit for edit in self._edits[layer] if any(terms[term] for term in edit.terms)])
+        return merge([edit for edit in self._edits[layer] if terms & edit.terms])
 
 
 class _SparseSite(nn.Module):
