@@ -40,7 +40,8 @@ def allowance(own: Kinds[Flags], context: Context, recent: Integers, fenced: boo
 def _labels(own: Kinds[Flags], context: Context) -> Flags:
     """The first tokens of the short labels in lines such as `7: odd` or `May 3 - Monday`."""
     assigned = context.after_marker & before(own.colon | own.spaced)
-    return assigned & own.letter & (own.newline << 1 | own.newline << 2)
+    ends = own.newline | (own.escape & own.code) | own.opens_tag | own.tag
+    return assigned & own.letter & (ends << 1 | ends << 2)
 
 
 @native

@@ -12,7 +12,7 @@ from duc_guard.guard.vocabulary import BITS, KIND_COUNT, Kinds
 
 COUNTER_TOKENS = 12  # As in `1.2.1.15.`, with a token for each digit.
 LINE_START = 8  # A counter of three digits or more ends this close to the start of its line.
-COUNTER_DIGITS, NUMERAL_TOKENS = 3, 4
+COUNTER_DIGITS, NUMERAL_TOKENS, HEADING_TOKENS = 3, 4, 3
 WORD_NEARBY = 24
 LIST_COMMAS, LIST_LINES = 5, 3  # So many in a sentence, or in the context, make it a list.
 _NUMBER, _SPACED = Kinds._fields.index("number"), Kinds._fields.index("spaced")
@@ -63,7 +63,10 @@ def _in_numerals(own: Kinds[Flags]) -> Flags:
     rest = 0
     for _ in range(NUMERAL_TOKENS - 1):
         rest = glued & before(first | rest)
-    return (first & ~own.initial) | rest
+    numerals = (first & ~own.initial) | rest
+    after_word = (own.spaced & before(own.letter)) | (before(own.space & ~own.newline) & earlier(own.letter))
+    leading = own.number & ~before(own.number) & ~after_word  # `May 3rd` is a date.
+    return numerals | (own.ordinal & (before(numerals) | _past_digits(before(leading), own.number)))
 
 
 @native
@@ -85,8 +88,9 @@ def read_context(own: Kinds[Flags], inline_list: bool) -> Context:
 
     after_figure = before(own.hundreds) | (before(number) & ~own.marker)
     after_initial = before(own.initial) & (~before(own.glued) | ~earlier(letter))  # as in `U.S.`
-    boundary = newline | (own.stop & ((before(letter) & ~after_initial) | after_figure))
-    comma = own.comma & before(letter)
+    after_letter = before(letter | own.glued)  # A letter may be split into bytes.
+    boundary = newline | _escaped_breaks(own) | (own.stop & ((after_letter & ~after_initial) | after_figure))
+    comma = own.comma & after_letter
     call = own.bracket & ~own.marker & ~own.spaced & before(letter)  # as in `forward(100)`
     return Context(
         wordy=wordy,
@@ -123,18 +127,34 @@ def _markers(own: Kinds[Flags], inline_list: bool) -> tuple[Flags, Flags]:
     """
     opens = own.bracket & ~own.marker & ~before(own.letter)
     margin = own.newline | ((opens | own.separator) & before(own.newline))
+    inner_margin = _inner_margins(own)
     heading = own.letter & before(margin)
-    name = own.name | (own.letter & ((own.spaced & before(own.space)) | ~heading))
+    name = (own.name | (own.letter & ((own.spaced & before(own.space)) | ~heading))) & ~inner_margin
+    for _ in range(HEADING_TOKENS - 1):
+        heading |= own.glued & before(heading)
     in_brackets = _past_digits(before(opens), own.number)
     first_on_line = _past_digits(before(margin), own.number)
     headed = _past_digits(before(heading | (own.space & before(heading))), own.number)
     named = _past_digits(before(name) & own.number & ~own.spaced, own.number)
     ends = own.marker & (~own.bracket | in_brackets) & ~named & (~own.spaced | first_on_line | headed)
     if not inline_list:
-        text, space = (own.letter | own.code) & ~own.newline, own.space & ~own.newline
+        text, space = (own.letter | own.code) & ~(own.newline | inner_margin), own.space & ~own.newline
         in_sentence = _past_digits(before(text | (space & before(text))) & own.number, own.number)
         ends &= ~(own.stop & in_sentence & ~headed)
     return ends, first_on_line & before(own.number)
+
+
+@native
+def _inner_margins(own: Kinds[Flags]) -> Flags:
+    """Where the reader sees a line begin, as in `<p>1.`, `> 1.` or a JSON string."""
+    in_tag = own.opens_tag | own.tag
+    in_tag = before(in_tag | before(in_tag) | earlier(in_tag))
+    return (own.closes_tag & ~own.spaced & (in_tag | before(own.newline))) | _escaped_breaks(own)
+
+
+@native
+def _escaped_breaks(own: Kinds[Flags]) -> Flags:
+    return own.escape & own.letter & (own.code | before(own.escape & ~own.letter))
 
 
 @native
@@ -170,7 +190,7 @@ def cuts(own: Kinds[Flags], context: Context) -> Flags:
     """The tokens that begin a line, a sentence or a list item."""
     found = context.after_counter
     if context.wordy:
-        after_item = before(own.comma) & earlier(own.letter) & context.starts_word
+        after_item = before(context.comma) & context.starts_word
         found |= before(own.newline) | (before(own.stop) & ~_continues(own)) | after_item
     if context.prose:
         found |= before(own.separator) & earlier(own.separator) & own.letter
@@ -208,7 +228,8 @@ def ends_item(own: Kinds[Flags], context: Context) -> bool:
 
 @native
 def short_items(own: Kinds[Flags], context: Context) -> bool:
-    return context.comma_list or count(own.newline & ~before(own.space)) >= LIST_LINES
+    breaks = (own.newline & ~before(own.space)) | _escaped_breaks(own)
+    return context.comma_list or count(breaks) >= LIST_LINES
 
 
 @native

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from duc_guard.guard.allowances import DATA_ALLOWANCE
-from duc_guard.guard.history import NO_KEY, REACH, extend_key, kinds_at
+from duc_guard.guard.history import NO_KEY, REACH, extend_key
 from duc_guard.guard.native import Integers, Record, Records, native
-from duc_guard.guard.spans import read_numbers, span, word_buckets
+from duc_guard.guard.spans import line_to, read_numbers, span, word_buckets
 from duc_guard.guard.vocabulary import BITS
 
 INDEX_DIGITS = 3  # A year is content.
@@ -32,10 +32,7 @@ class Rows(NamedTuple):
 @native
 def repeats_rows(table: Records, history: Record, index: int, drought: int) -> bool:
     """For a token that ends a line. `drought` is the tokens since anything but a number was new."""
-    start = index
-    while index - start < REACH - 1 and not kinds_at(table, history, start - 1) & BITS.newline:
-        start -= 1
-    line = span(table, history, index, index + 1 - start)
+    line = line_to(table, history, index)
     words = _words(table, line)
     if not (words and len(_read_rows(table, line).keys)):
         return False

@@ -18,7 +18,7 @@ _CUTS = BITS.newline | BITS.stop | BITS.record | BITS.citation
 def follow_template(table: Records, history: Record, index: int, wordy: bool) -> Drought:
     kinds, starts = kinds_at(table, history, index), kinds_at(table, history, index - 1) & _CUTS != 0
     key = 0 if starts else int(history.template_keys[at(index - 1)])
-    if not kinds & (BITS.number | BITS.space):
+    if not kinds & (BITS.number | BITS.ordinal | BITS.space):
         key = extend_key(key, token_at(table, history, index))
     history.template_keys[at(index)] = key
 
@@ -30,8 +30,8 @@ def follow_template(table: Records, history: Record, index: int, wordy: bool) ->
     stuck = False
     if length >= SHORT_CYCLE_ALLOWANCE and kinds & BITS.newline:
         stuck = repeats_rows(table, history, index, length)
-    if not stuck and length >= DATA_ALLOWANCE and kinds & BITS.record and kinds & BITS.code:
-        stuck = repeats_records(table, history, index)
-    if not stuck and length >= COUNTING_ALLOWANCE and kinds & (_CUTS if wordy else BITS.citation):
+    if not stuck and length >= DATA_ALLOWANCE:
+        stuck = repeats_records(table, history, index, length)
+    if not stuck and length >= COUNTING_ALLOWANCE and kinds & _CUTS:
         stuck = counts_without_end(table, history, index, wordy)
     return Drought(length, distance % REACH, False, stuck)

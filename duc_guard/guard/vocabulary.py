@@ -41,6 +41,7 @@ class Kinds[Value](NamedTuple):
     punctuation: Value  # symbols that draw no rule, padding or picture
     spaced: Value  # begins with a space
     numeral: Value  # can be part of a Roman or Chinese numeral
+    ordinal: Value  # can end a number, as in `21st` or `第3步`
     delimiter: Value  # can end a table's cell
     listing: Value  # holds a comma among other symbols, as in `'.',`
     assigns: Value  # can follow a key
@@ -49,6 +50,7 @@ class Kinds[Value](NamedTuple):
     tag: Value  # holds the bracket and the start of the name, as in `<li`
     opens_end_tag: Value
     closes_tag: Value
+    escape: Value  # is all or part of the `\n` in a string
     citation: Value  # can end one, as in `[12]`
     fence: Value  # begins or ends a block of code
     name: Value  # reads as a name in code if a number is glued to it
@@ -61,19 +63,20 @@ _PATTERNS = Kinds(
     glued=regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{M}]"),
     number=regex.compile(r"\s*\d+$"),
     newline=regex.compile(r"(?s).*\n"),
-    stop=regex.compile(r" ?[\"”')]*[.!?。！？][\s\"”')*]*$"),
-    marker=regex.compile(r"\**[.:、．：][\s*]*$|([)）]|\]:?| [-–—])\n*$"),
-    comma=regex.compile(r" ?[\"']?[,;，、；]$"),
+    stop=regex.compile(r" ?[\"”')]*[.!?。！？؟।][\s\"”')*]*$"),
+    marker=regex.compile(r"\**[.:、．：][\s*]*$|([)）]|\]:?|\.[)-]| [-–—:])\n*$"),
+    comma=regex.compile(r" ?[\"']?[,;，、；،]$"),
     word=regex.compile(r"\W+\p{L}|.*[^\P{L}\x00-\x7f]|[A-Z]?(?!(.)\1\1)[a-z]{3}"),
     space=regex.compile(r"\s+$"),
     code=regex.compile(r"(?s)\.[a-z]{2}|.*([{}\[\]=_<>|\\]|[\"']:|\n[ \t]{2}|\(\))"),
-    initial=regex.compile(r"[ (\[.]?[A-Za-z]$"),
+    initial=regex.compile(r"([ (\[.]?[A-Za-z]|\\n)$"),
     separator=regex.compile(r"[\s\"“”*•.!?。！？-]+$"),
-    colon=regex.compile(r"[:：][\s*]*$"),
+    colon=regex.compile(r" ?[:：][\s*]*$"),
     hundreds=regex.compile(r"\s*\d{3,}$"),
     bracket=regex.compile(r"([ .]?[(\[]|\]:?)$"),
     spaced=regex.compile(" "),
-    numeral=regex.compile(r"[ (（]?([IVX]{1,4}|[ivx]{1,4}|[一二三四五六七八九十]{1,3})$"),
+    numeral=regex.compile(r"[ (（]?([IVX]{1,4}|[ivx]{1,4}|第|第?[一二三四五六七八九十]{1,3})$"),
+    ordinal=regex.compile(r"(st|nd|rd|th|[ºª步章节条项题天])$"),
     delimiter=regex.compile(r" *[|,;\t]"),
     listing=regex.compile(r"\W*,"),
     assigns=regex.compile(r"[\"']?[:=][\"'{\[\s]*$"),
@@ -82,6 +85,7 @@ _PATTERNS = Kinds(
     tag=regex.compile(r"</?\p{L}"),
     opens_end_tag=regex.compile(r"(?s).*</$"),
     closes_tag=regex.compile(r"(?s).*>"),
+    escape=regex.compile(r"(?s)(n|.*\\n?)$"),
     citation=regex.compile(r"\]"),
     fence=regex.compile(r"(?s).*``"),  # The third mark may go with the line break.
     name=regex.compile(r" ?[a-z]+$|.*_$"),

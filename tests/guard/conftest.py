@@ -40,7 +40,7 @@ def base():
 @pytest.fixture(scope="session")
 def chinese():
     """A token for each character, as large vocabularies have."""
-    return Language(AutoTokenizer.from_pretrained(CHAT), "一二三四五六七八九十、（）：请稍等。")
+    return Language(AutoTokenizer.from_pretrained(CHAT), "一二三四五六七八九十、（）：请稍等。第步")
 
 
 @pytest.fixture(scope="session")

@@ -25,6 +25,10 @@ def numbered(items, style="{}. {}\n"):
     return "".join(style.format(number, item) for number, item in enumerate(items, 1))
 
 
+def ordinal(number):
+    return f"{number}{'th' if 10 < number % 100 < 14 else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
+
+
 ROMAN = [
     "X" * tens + units
     for tens in range(4)
@@ -112,6 +116,16 @@ LOOPS = {
     "tsv": numbered(["Red onion\tA sweet bulb"] * 20, "{}\t{}\n"),
     "sql rows": numbered(["'Red onion', 'A sweet bulb'"] * 20, "  ({}, {}),\n"),
     "indented blank lines": '{"id": 7,' + ("\n" + " " * 40) * 200,
+    "list in a string": '{"answer": "' + numbered(["Red onion"] * 24, "{}. {}\\n"),
+    "paragraphs in a string": '{"answer": "' + numbered(["Red onion."] * 24, "{}) {}\\n\\n"),
+    "numbered paragraphs": numbered(["Red onion"] * 14, "<p>{}. {}</p>\n"),
+    "numbered titles": numbered(["Red onion"] * 14, "<h2>{}. {}</h2>\n"),
+    "quoted list": numbered(["Red onion"] * 24, "> {}. {}\n"),
+    "dot and bracket": numbered(["Red onion"] * 14, "{}.) {}\n"),
+    "dot and dash": numbered(["Red onion"] * 14, "{}.- {}\n"),
+    "ordinal counters": "".join(f"{ordinal(number)}: Red sweet onion\n" for number in range(18, 30)),
+    "french steps": numbered(["Remuez la soupe."] * 10, "Étape {} : {}\n"),
+    "long headings": numbered(["Walk to the old town"] * 8, "Itinerary {} - {}\n"),
     "comma list": ", ".join(rng.choice(FOODS).lower() for _ in range(80)),
 }
 WANTED = {
@@ -218,6 +232,14 @@ WANTED = {
     "timestamps": numbered(["Heartbeat received"] * 40, "[09:30:{:02}] {}\n"),
     "inline mapping": "{" + numbered(['"vacant"'] * 60, "{}: {}, "),
     "indented mapping": "{\n" + numbered(['"vacant"'] * 60, "    {}: {},\n"),
+    "ordinals": ", ".join(map(ordinal, range(200))) + "\n".join(map(ordinal, range(200, 400))),
+    "days of a month": "".join(f"May {ordinal(day)}: No events planned\n" for day in range(1, 32)),
+    "comparisons": numbered(["stop()"] * 30, "if x>{}.0: {}\n"),
+    "statuses with a spaced colon": numbered(["closed"] * 40, "Port {} : {}\n"),
+    "statuses in a string": '"' + numbered(["closed"] * 40, "Port {}: {}\\n"),
+    "results in a string": '"' + "".join(f"The count is {number}.\\n" for number in range(60)),
+    "answer key in a string": '"' + numbered(random.Random(1).choices("ABCD", k=50), "{}. {}\\n"),
+    "parity in tags": numbered(["odd", "even"] * 30, "<li>{}: {}</li>\n"),
     "zero matrix": json.dumps([[0] * 10] * 10),
     "bit table": "\n".join(" ".join(f"{number:07b}") for number in range(128)),
 }

@@ -2,11 +2,12 @@
 
 import json
 import random
+from itertools import accumulate
 
 import pytest
 
 from duc_guard.guard.gate import first_open, opening, replay
-from tests.guard.samples import STORY
+from tests.guard.samples import STORY, numbered, ordinal
 
 FORMS = {
     "second number": "{0}. Red onion ({0}0)\n",
@@ -89,3 +90,72 @@ def test_wordy_records_under_an_index_are_a_loop_sooner_unless_the_prompt_gave_t
 def test_wordy_records_with_another_number_that_changes_are_data(language):
     reply = language.encode(json.dumps([{"id": n, **CHEESES[0], "year": 1900 + n} for n in range(60)]))
     assert first_open(language.vocabulary, [], reply) is None
+
+
+def test_a_form_may_count_in_ordinals(language):
+    reply = language.encode("".join(f"The {ordinal(n)} reason is that it is good. " for n in range(300)))
+    assert 2048 <= first_open(language.vocabulary, [], reply) < 2148
+
+
+@pytest.mark.parametrize("heading", ["Chapter {}", "## Part {}", "[Verse {}]", "**Test case {}**"])
+@pytest.mark.parametrize("text", [STORY, " ".join(random.Random(0).choices(STORY.split(), k=200))])
+def test_one_section_under_a_rising_heading_is_a_loop_unless_the_prompt_asks_for_as_many(
+    language, heading, text
+):
+    section = heading + "\n{}\n\n"
+    reply = language.encode(numbered([text] * 20, section))
+    copies = len(language.encode(numbered([text] * 6, section)))
+    assert 768 <= first_open(language.vocabulary, [], reply) < max(copies, 950)
+    assert first_open(language.vocabulary, language.encode("Write 20 of them."), reply) is None
+
+
+@pytest.mark.parametrize(
+    "section",
+    ["### Week {}\n- What went well?\n- What could be better?\n- Goals:\n\n", "x = {}\n" + STORY + "\n"],
+)
+def test_a_short_section_or_one_whose_number_is_no_heading_is_not(language, section):
+    reply = language.encode("".join(map(section.format, range(1, 53))))
+    assert first_open(language.vocabulary, [], reply) is None
+
+
+SECONDS = list(accumulate(random.Random(0).choices(range(1, 6), k=400)))
+
+
+def stamped(line):
+    rng = random.Random(0)
+    return "".join(
+        line.format(index=index, time=f"{second // 60:02}:{second % 60:02}", noise=rng.randint(100, 999))
+        for index, second in enumerate(SECONDS)
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{time} Thank you for watching.\n",
+        "[00:{time}] Speaker 1: Thank you for watching.\n",
+        "{time}.{noise} --> {time}.999\nThank you for watching.\n\n",
+        "{index}\n00:{time},000 --> 00:{time},900\nThank you for watching.\n\n",
+    ],
+)
+def test_one_caption_under_changing_times_is_a_loop_in_the_end(language, line):
+    reply = language.encode(stamped(line))
+    verdict = replay(language.vocabulary, language.encode("Transcribe these 45 minutes."), reply)
+    assert 2048 <= opening(verdict) < 4000
+    assert verdict.ending[-1]
+    for prompt in ("Write 400 lines.", "Give times to this.\nSpeaker: Thank you for watching."):
+        assert first_open(language.vocabulary, language.encode(prompt), reply) is None
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{time}\n",
+        "{time},{noise},Server room\n",
+        "{time} The load is {noise} watts\n",
+        "Runner {index} finished in {time}\n",
+        "| {index} | {time} | Finished |\n",
+    ],
+)
+def test_times_may_be_data_or_come_with_it(language, line):
+    assert first_open(language.vocabulary, [], language.encode(stamped(line))) is None

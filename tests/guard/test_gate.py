@@ -73,12 +73,30 @@ def test_opens_on_a_list_whose_counters_are_bold_and_their_marks_not(chat, style
     assert first_open(chat.vocabulary, [], chat.encode(numbered(["Stir the pot"] * 8, style))) is not None
 
 
-@pytest.mark.parametrize("style", ["{}、{}\n", "（{}）{}\n", "{}：{}\n"])
+@pytest.mark.parametrize("style", ["{}、{}\n", "（{}）{}\n", "{}：{}\n", "第{}步：{}\n"])
 def test_chinese_numerals_count_a_list(chinese, style):
     numerals = [*"一二三四五六七八九十", "十一", "十二", "十三", "十四"]
     looping, counting = ("".join(style.format(n, item) for n in numerals) for item in ("请稍等。", ""))
     assert first_open(chinese.vocabulary, [], chinese.encode(looping)) is not None
     assert first_open(chinese.vocabulary, [], chinese.encode(counting)) is None
+
+
+@pytest.mark.parametrize("style", ["第{}步：{}\n", "**第{}天：** {}\n"])
+def test_digits_count_a_list_within_a_chinese_ordinal(large, style):
+    assert first_open(large.vocabulary, [], large.encode(numbered(["请稍等。"] * 12, style))) is not None
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        ["苹果、", "香蕉、", "橙子、", "葡萄、", "西瓜、"],
+        ["تفاح، ", "موز، ", "برتقال، ", "عنب، "],
+        ["मुझे नहीं पता। ", "यह सही है। ", "फिर से देखो। "],
+    ],
+)
+def test_opens_on_shuffled_items_in_other_scripts(large, items):
+    reply = large.encode("".join(random.Random(0).choices(items, k=30)))
+    assert first_open(large.vocabulary, [], reply) is not None
 
 
 def test_a_block_of_code_has_its_allowance_whatever_it_holds(chat):
@@ -113,6 +131,9 @@ fragments = st.sampled_from(
         " |",
         "\n| 1 |",
         "请",
+        "\\n",
+        "th",
+        "<p>",
         " rows",
         "</think>",
         "<think>",

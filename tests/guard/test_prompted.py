@@ -59,7 +59,7 @@ def test_a_prompts_few_copies_may_be_copied(language, words, copies):
 
 @pytest.mark.parametrize("listed", ["{}. {}\n", "- {1}\n", "Review {}: {}\n"])
 @pytest.mark.parametrize(
-    "answered", ["{}. {}\n", "- {1}\n", "{1}, ", "{}. Sentiment: **{}**\n", '  "{1}",\n']
+    "answered", ["{}. {}\n", "{}. {}\\n", "- {1}\n", "{1}, ", "{}. Sentiment: **{}**\n", '  "{1}",\n']
 )
 def test_each_item_that_the_prompt_lists_may_get_a_label(language, listed, answered):
     prompt = language.encode("Label these:\n" + numbered(STORY.split()[:30], listed))
