@@ -16,6 +16,7 @@ NUMBERS_ALLOWANCE = 384  # arrays and matrices of anything but words, and tags w
 DATA_ALLOWANCE = 768  # rows and records under an index, numbers with labels, and draws from labels
 
 PUNCTUATED = 4  # With no words about, so many commas make an array, and so many brackets or quotes code.
+TRAILING_BYTES = CONTEXT * 3 // 4  # Where an emoji takes four tokens, a banner of them is long.
 
 
 @native
@@ -27,7 +28,7 @@ def allowance(own: Kinds[Flags], context: Context, recent: Integers, fenced: boo
     blank_lines = not some(~own.space) and count(own.newline) > 1  # After one, it is deep indentation.
     if context.prose or blank_lines:
         return CODE_ALLOWANCE if fenced else WORDS_ALLOWANCE
-    if context.symbols and count(own.listing) >= PUNCTUATED:
+    if context.symbols and (count(own.listing) >= PUNCTUATED or count(own.glued) >= TRAILING_BYTES):
         return NUMBERS_ALLOWANCE
     if context.wordy or (context.symbols and count(own.punctuation) >= PUNCTUATED):
         return CODE_ALLOWANCE
