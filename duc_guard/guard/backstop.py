@@ -7,7 +7,7 @@ from torch import Tensor
 from duc_guard.guard.history import token_at
 from duc_guard.guard.native import Integers, Record, Records, native
 from duc_guard.guard.vocabulary import BITS, SPELLINGS, STEMS
-from duc_guard.guard.window import LONGEST_MATCH, WINDOW, is_name, read_window
+from duc_guard.guard.window import LONGEST_MATCH, WINDOW, is_name, kinds_after, read_window
 
 PRESENCE = 1.5  # Logits lost by a word that the window holds.
 PER_MATCH = 2.0  # Logits lost for each token of the earlier passage that it would continue.
@@ -53,24 +53,26 @@ def plan_adjustment(
     window, since_word = read_window(table, history, index), 0
     while since_word < WINDOW and not window.kinds[since_word] & BITS.letter:
         since_word += 1
+    after_backslash = window.kinds[0] & (BITS.escape | BITS.initial) == BITS.escape
+    finishing = BITS.glued if since_word == 0 else BITS.escape * after_backslash  # What has been begun.
 
     places = np.zeros(_BUCKETS, np.int64)
     for age in range(WINDOW + (verdict.period > WINDOW)):
         if age < WINDOW:
-            token, match, names_field = window.tokens[age], window.matches[age], window.names[age]
+            token, kinds = window.tokens[age], window.kinds[age]
+            match, names_field = window.matches[age], window.names[age]
         else:  # A loop longer than the window continues with the token that followed the phrase's last copy.
             token = token_at(table, history, index - verdict.period + 1)
+            kinds = kinds_after(table, token, window.tokens[0])
             match, names_field = LONGEST_MATCH, is_name(window, token)
-        said: Record = table[token]
         # Among words, only the choice of the next word is damped: spelling, numbering and syntax stay whole.
         # Punctuation that repeats with no word between is a loop of its own, such as empty items.
-        syntax = not said.kinds & BITS.letter and (age >= since_word or match < LONGEST_MATCH)
-        ends_word = since_word == 0 and said.kinds & BITS.glued != 0
-        if token == len(table) - 1 or (verdict.wordy and (syntax or ends_word or names_field)):
+        syntax = not kinds & BITS.letter and (age >= since_word or match < LONGEST_MATCH)
+        if token == len(table) - 1 or (verdict.wordy and (syntax or kinds & finishing != 0 or names_field)):
             continue
         # Barred from a word, a model spells it in pieces. Those begin other words too, so they lose less.
         for spelling in range(SPELLINGS + STEMS if match else SPELLINGS):
-            place = _place(plan, places, said.spellings[spelling])
+            place = _place(plan, places, table[token]["spellings"][spelling])
             loss = strength * (PER_MATCH * match + PRESENCE * (spelling < SPELLINGS))
             plan.losses[place] = max(plan.losses[place], loss)
 

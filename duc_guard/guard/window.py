@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from duc_guard.guard.fields import field_names
 from duc_guard.guard.history import recent_tokens
 from duc_guard.guard.native import Integers, Record, Records, native
+from duc_guard.guard.vocabulary import BITS
 
 WINDOW = 256
 LONGEST_MATCH = 6
@@ -27,8 +28,19 @@ def read_window(table: Records, history: Record, index: int) -> Window:
     tokens = recent_tokens(table, history, index, WINDOW + LONGEST_MATCH)
     kinds, matches = np.zeros(WINDOW, np.int64), np.zeros(WINDOW, np.int64)
     for age in range(WINDOW):
-        kinds[age], matches[age] = table[tokens[age]]["kinds"], _match(table, tokens, age)
+        kinds[age], matches[age] = (
+            kinds_after(table, tokens[age], tokens[age + 1]),
+            _match(table, tokens, age),
+        )
     return Window(tokens, kinds, matches, field_names(kinds))
+
+
+@native
+def kinds_after(table: Records, token: int, last_token: int) -> int:
+    """A string's escape and the end of `21st` spell no word, so they are no letters here."""
+    kinds, last = int(table[token]["kinds"]), table[last_token]["kinds"]
+    escaped = kinds & BITS.escape and (kinds | last) & BITS.code
+    return kinds & ~BITS.letter if escaped or (kinds & BITS.ordinal and last & BITS.number) else kinds
 
 
 @native

@@ -8,13 +8,16 @@ from duc_guard.text.characters import COMMA, SPACE, STOP, decode, fold
 
 LAST_DIGIT = ord("9")
 
-# At a line's start: "3.", "(c)", "iv.", "三、", "Step 3:", "Day 3 -", "Q3.", "| 3 |", "3," or one cut off.
+# At a line's start: "3.", "(c)", "iv.", "三、", "3rd:", "Step 3:", "Q3.", "| 3 |", "3," or one cut off.
 _LINE_COUNTER = re.compile(
-    r"""\n[ \t>*#(（\[-]{0,12}+(
+    r"""\n[ \t>*#(（\[/"-]{0,12}+(
         (?:\d{1,6}(?:\.\d{1,3}){0,3}|[A-Za-z]|[ivx]{2,7}|[IVX]{2,7}|[一二三四五六七八九十]{1,3})\*{0,2}
-            (?:[.)\]](?![^\s*])|[、．）]|\.(?=[^\x00-\x7f]))
-        | (?:[A-Z][a-z]{0,11}\  | (?<!\t)(?<!\ \ )[A-Z][a-z]{0,11})  # An indented "Field3:" is code.
-            \d{1,4}\*{0,2}(?:[:)]|\ [-–—](?=\ [A-Z]))
+            (?:(?:\.[)-]|[.)\]])(?![^\s*])|[、．）]|\.(?=[^\x00-\x7f]))
+        | \d{1,3}(?:st|nd|rd|th|[ºª])[:.)]
+        | (?:第[\d一二三四五六七八九十]{1,3}[步章节条项题天]|步骤\d{1,3})[:：]
+        | (?:[^\W\d_a-z][^\W\d_A-Z]{0,11}+(?:\ [A-Za-z]{2,12}+)?\ \#?
+            | (?<!\t)(?<!\ \ )[A-Z][a-z]{0,11})  # An indented "Field3:" is code.
+            \d{1,4}\*{0,2}(?:\ ?:|[)：]|\ [-–—](?=\ [A-Z]))
         | [A-Z]\d{1,3}\.(?=\ )
         | \|\ *\d{1,3}\ *\|
         | \d{1,3}[,;\t]  # Before two cells of words, since one is a label.
@@ -23,6 +26,7 @@ _LINE_COUNTER = re.compile(
     )""",
     re.VERBOSE,
 )
+_HIDDEN_BREAK = re.compile(r"\\n|<(?:p|li|br|h\d)>")  # In a JSON string, or in HTML.
 _INLINE_COUNTER = re.compile(r" \(?(\d{1,4})(?:[.)] (?=\S)|: (?=[A-Z])|[.):]? ?\Z)")
 _INLINE_COUNTERS_NEEDED = 4
 _HEADING_WORD = re.compile(r"[.!?] [A-Z][a-z]{1,11}\Z")  # as in "Stir. Step 2: Stir."
@@ -65,14 +69,20 @@ class Skeleton:
 
 
 def _counters(text: str) -> list[tuple[int, int]]:
-    spans = [(match.start(1) - 1, match.end() - 1) for match in _LINE_COUNTER.finditer("\n" + text)]
+    lines = _HIDDEN_BREAK.sub(lambda match: "\n".rjust(len(match[0])), text)
+    spans = [(match.start(1) - 1, match.end() - 1) for match in _LINE_COUNTER.finditer("\n" + lines)]
     # Within a line, "2." is a counter only in sequence or after punctuation. "It is 2. It is 3." has none.
     inline = list(_INLINE_COUNTER.finditer(" " + text))
     if len(inline) < _INLINE_COUNTERS_NEEDED:
         return spans
     expected = 2 if spans else None
+    on_lines = spans[::-1]
     for match in inline:
         start, number = match.start(), int(match[1])
+        while on_lines and on_lines[-1][0] < start:  # A list of lines may go on within one.
+            first, end = on_lines.pop()
+            if (digits := text[first : end - 1]).isdecimal():
+                expected = int(digits) + 1
         cut_off = match.end() > len(text) and str(expected).startswith(match[1])
         if (
             number == expected

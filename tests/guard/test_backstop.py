@@ -55,6 +55,21 @@ def test_syntax_far_from_a_word_is_spared(language, row):
         assert letters[token] or logits[token] == 0
 
 
+@pytest.mark.parametrize("item", ["{}. Apple pie\\n", "Apple pie.\\n\\n", "{}th: Apple pie\n"])
+def test_escapes_and_ordinals_are_spared_and_the_word_after_them_is_not(language, item):
+    tokens = language.encode('"' + "".join(item.format(number) for number in range(4, 20)))
+    for place in range(len(tokens) - 8, len(tokens)):
+        text = language.tokenizer.decode(tokens[place]).strip()
+        loss = change(language, language.tokenizer.decode(tokens[:place]))[tokens[place]]
+        assert (loss < 0) == text.startswith(("App", "pie")), text
+
+
+def test_escapes_that_are_the_loop_are_damped_but_never_broken(language):
+    text, (first, *rest) = '{"note": "Leek' + "\\n" * 80, language.encode("x\\n")[1:]
+    assert change(language, text)[first] < 0
+    assert all(change(language, text + "\\")[token] == 0 for token in rest)
+
+
 def test_punctuation_that_repeats_with_no_word_between_is_damped(chat):
     assert change(chat, LIST + "8. Apple" + " ?" * 9)[chat.token(" ?")] < 0
 

@@ -50,6 +50,10 @@ LOOPS = {
     "one item": (numbered(["Carrot"] * 12), "numbered"),
     "csv": ("".join(f"{n},Red onion,A sweet bulb\n" for n in range(1, 9)), "numbered"),
     "one item, one line": (numbered(["Carrot"] * 12, " "), "numbered"),
+    "one item, on the last line": (
+        numbered(VEGETABLES) + "".join(f" {n}. Red onion" for n in range(6, 14)),
+        "numbered",
+    ),
     "one item, bold": ("".join(f"**{n}.** Carrot\n" for n in range(1, 9)), "numbered"),
     "one item, chinese": ("".join(f"{n}、胡萝卜\n" for n in range(1, 12)), "numbered"),
     "circled numbers": ("".join(f"{n} Night sky\n" for n in "①②③④⑤⑥"), "near-copy"),
@@ -125,6 +129,8 @@ WANTED = {
     "combinations": "\n".join(
         f"{a},{b},{c}" for a in VEGETABLES for b in ("raw", "boiled") for c in ("hot", "cold")
     ),
+    "dates": "".join(f"May {n}th: No events are planned\n" for n in range(4, 20)),
+    "results in a string": "".join(f"The count is {n}.\\n" for n in range(50)),
     "switch": "".join(f"case {n}:\n" for n in range(30)),
 }
 
@@ -136,6 +142,33 @@ def test_finds_loop(name):
     assert ends_in_loop(text)
     assert find_loops(text + OUTRO)
     assert not ends_in_loop(text + OUTRO)
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        "{}.) ",
+        "{}.- ",
+        "{}th: ",
+        "\\n{}. ",
+        "\\nStep {}: ",
+        "<p>{}. ",
+        "<br>{}) ",
+        "// {}. ",
+        '  "{}. ',
+        "Tip #{}: ",
+        "Test case {}: ",
+        "Étape {} : ",
+        "Шаг {}: ",
+        "第{}步：",
+        "步骤{}：",
+    ],
+)
+def test_finds_one_item_under_any_counter(style):
+    end = "" if style.startswith(("\\", "<")) else "\n"
+    text = "".join(style.format(number) + "Stir the pot well" + end for number in range(4, 12))
+    assert [loop.kind for loop in find_loops(text)] == ["numbered"]
+    assert ends_in_loop(text)
 
 
 @pytest.mark.parametrize("name", WANTED)
