@@ -13,6 +13,7 @@ FEWEST_DRAWS = 4
 SHORT_PATTERN, LONGEST_PATTERN = 8, 32
 # Draws that keep to a pattern, from the first one on or else later. Chance seldom does so for this long.
 LIKELY_PATTERN, CERTAIN_PATTERN = 8, 32
+CERTAIN_TURNS = 16  # Two that take turns. Unlike a run of one, skewed odds make that no likelier.
 
 
 @native
@@ -25,7 +26,8 @@ def is_drawing(table: Records, history: Record, index: int) -> bool:
         while kept + period < count and draws[kept] == draws[kept + period]:
             kept += 1
         likely = period == 1 or (period <= SHORT_PATTERN and kept >= LIKELY_PATTERN)
-        if (likely and kept == count - period) or kept >= CERTAIN_PATTERN:
+        takes_turns = period == 2 and kept >= CERTAIN_TURNS and draws[0] != draws[1]
+        if (likely and kept == count - period) or takes_turns or kept >= CERTAIN_PATTERN:
             return False
     return count >= FEWEST_DRAWS
 

@@ -11,7 +11,7 @@ from duc_guard.guard.draws import is_drawing
 from duc_guard.guard.history import NO_KEY, REACH, age_of, at, distance_to, tokens_since, total
 from duc_guard.guard.native import Record, Records, native
 from duc_guard.guard.phrases import WORDS_KEY, Phrase
-from duc_guard.guard.quotes import QUOTE_SLACK, in_prompts_words, prompt_copies
+from duc_guard.guard.quotes import QUOTE_SLACK, asked_copies, in_prompts_words, prompt_copies
 from duc_guard.guard.spans import span, word_buckets
 
 COPIES_WINDOW = 128  # Holds the second and third copy of a short loop.
@@ -74,8 +74,9 @@ def _is_prompted(
         return True
     period = distance % REACH or QUOTE_WINDOW  # A counter has no last copy.
     if 0 < length < QUOTE_SLACK * period * history.asked_copies:
-        words = word_buckets(table, span(table, history, index, min(length + distance, QUOTE_WINDOW)))
-        if in_prompts_words(history, words[1:-1]):  # Those at the ends may be cut.
+        copy = span(table, history, index, min(length + distance, QUOTE_WINDOW))
+        # The words at its ends may be cut. A copy that itself says `5 times` echoes a sum, and no order.
+        if in_prompts_words(history, word_buckets(table, copy)[1:-1]) and not asked_copies(table, copy):
             return True
     if not (phrase.short_items and history.allowed_items):
         return False

@@ -54,7 +54,7 @@ def _remember(table: Records, histories: Records, slot: int, prompt: Integers, s
     request = prompt[-REQUEST_TOKENS:]
     history.allowed_items = QUOTE_SLACK * _list_items(table, prompt)
     history.allowed_count = max(history.allowed_items, QUOTE_SLACK * _highest_goal(table, request))
-    history.asked_copies = _asked_copies(table, request)
+    history.asked_copies = asked_copies(table, request)
     for bucket in word_buckets(table, prompt):
         history.prompt_words[bucket] = True
     copies = 0
@@ -82,7 +82,7 @@ def _list_items(table: Records, prompt: Integers) -> int:
 
 
 @native
-def _asked_copies(table: Records, request: Integers) -> int:
+def asked_copies(table: Records, request: Integers) -> int:
     """The highest number in a phrase such as `20 times` or `twenty times`."""
     most = 0
     for place, token in enumerate(request):

@@ -36,6 +36,24 @@ def test_a_request_for_copies_does_not_hide_a_loop_of_other_words(language):
     assert first_open(language.vocabulary, prompt, reply) == first_open(language.vocabulary, [], reply) > 0
 
 
+@pytest.mark.parametrize(
+    "echo",
+    [
+        "The goat is five times as old as the kid. ",
+        "The bell of the old ferry rings 255 times in an hour. How long does it take? ",
+    ],
+)
+def test_a_sum_with_times_in_it_does_not_hide_its_own_echo(language, echo):
+    prompt, reply = language.encode(echo), language.encode(echo * 6)
+    assert first_open(language.vocabulary, prompt, reply) == first_open(language.vocabulary, [], reply) > 0
+
+
+def test_a_reply_may_restate_the_order_before_its_copies(language):
+    prompt = language.encode("Write hello 40 times.")
+    reply = language.encode("Here is hello 40 times:\n" + "hello\n" * 40)
+    assert first_open(language.vocabulary, prompt, reply) is None
+
+
 def test_lists_of_numbers_in_the_prompt_do_not_hide_a_loop_that_holds_another(language):
     prompt = language.encode("Sort these: [4, 9, 2, 7, 5, 3, 8], then [6, 1, 5, 9, 2, 8, 4, 7, 3].\n")
     line = language.encode(">>> sort_values([1, 2, 3, 4, 5, 6, 7, 8])\n")
@@ -102,7 +120,13 @@ def test_named_labels_after_a_colon_have_only_their_allowance(language):
 
 
 @pytest.mark.parametrize(
-    "draws", [["Neutral"] * 8, ["Positive", "Negative"] * 7, DRAWS[:20] + ["Neutral"] * 40]
+    "draws",
+    [
+        ["Neutral"] * 8,
+        ["Positive", "Negative"] * 7,
+        DRAWS[:20] + ["Neutral"] * 40,
+        DRAWS[:20] + ["Positive", "Negative"] * 10,
+    ],
 )
 def test_named_labels_in_a_regular_order_are_a_loop(language, draws):
     assert first_open(language.vocabulary, language.encode(CLASSIFY), language.encode(numbered(draws))) > 0
