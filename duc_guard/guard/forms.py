@@ -45,8 +45,7 @@ def counts_without_end(table: Records, history: Record, index: int, wordy: bool)
     counts = _read_counts(numbers, MOST_NUMBERS_IN_A_ROUND if wordy else 1)
     reached = counts.lowest
     if timed and counts.rounds:
-        words = word_buckets(table, tokens)
-        if len(words) < CAPTION_WORDS * (counts.rounds - 1) or in_prompts_words(history, words[1:]):
+        if not _has_own_words(table, history, tokens, CAPTION_WORDS * (counts.rounds - 1)):
             return False
         reached = reached or STAMP_COUNT
     return bool(reached > max(history.allowed_count, HIGHEST_FREE_COUNT))
@@ -66,8 +65,14 @@ def repeats_records(table: Records, history: Record, index: int, drought: int) -
     counts = _read_counts(read_numbers(table, tokens), MOST_NUMBERS_IN_A_ROUND)
     if counts.lowest <= goal or not counts.indexed_records:
         return False
+    return _has_own_words(table, history, tokens, fewest_words * counts.indexed_records)
+
+
+@native
+def _has_own_words(table: Records, history: Record, tokens: Integers, fewest: int) -> bool:
+    """Whether there are so many words, not all from the prompt. The first may be cut."""
     words = word_buckets(table, tokens)
-    return fewest_words * counts.indexed_records <= len(words) and not in_prompts_words(history, words[1:])
+    return len(words) >= fewest and not in_prompts_words(history, words[1:])
 
 
 @native

@@ -28,10 +28,8 @@ def read_window(table: Records, history: Record, index: int) -> Window:
     tokens = recent_tokens(table, history, index, WINDOW + LONGEST_MATCH)
     kinds, matches = np.zeros(WINDOW, np.int64), np.zeros(WINDOW, np.int64)
     for age in range(WINDOW):
-        kinds[age], matches[age] = (
-            kinds_after(table, tokens[age], tokens[age + 1]),
-            _match(table, tokens, age),
-        )
+        kinds[age] = kinds_after(table, tokens[age], tokens[age + 1])
+        matches[age] = _match(table, tokens, age)
     return Window(tokens, kinds, matches, field_names(kinds))
 
 
